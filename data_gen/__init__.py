@@ -1,0 +1,1 @@
+"""Seeded generators that return simulated data with its truth."""

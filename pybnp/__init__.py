@@ -1,0 +1,1 @@
+"""Bayesian nonparametric marketing models in Stan."""

@@ -1,0 +1,1 @@
+"""The samplers, and the loop that runs them until they converge."""

@@ -1,0 +1,1 @@
+"""Stan's sampler, started and preconditioned by Gibbs pilots."""

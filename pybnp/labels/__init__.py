@@ -1,0 +1,1 @@
+"""From exchangeable mixture components to named segments and market types."""

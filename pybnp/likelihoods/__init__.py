@@ -1,0 +1,1 @@
+"""How a unit's coefficients explain its rows: one module for each Stan program."""

@@ -1,0 +1,1 @@
+"""The model apart from any sampler: heterogeneity, priors and parameters."""

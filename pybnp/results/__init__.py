@@ -1,0 +1,1 @@
+"""What a fit offers: tables, predictions, diagnostics and plots."""

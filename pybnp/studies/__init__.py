@@ -1,0 +1,1 @@
+"""The fit functions: each joins one kind of table to one likelihood."""

@@ -1,0 +1,1 @@
+"""From users' tables to checked arrays in a canonical order."""

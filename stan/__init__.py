@@ -1,0 +1,1 @@
+"""The Stan programs, installed as package data."""
