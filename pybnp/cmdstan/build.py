@@ -11,6 +11,7 @@ import shutil
 import threading
 from pathlib import Path
 
+from pybnp.cmdstan import trim
 from pybnp.cmdstan.cache import announce, cache_folder, locked
 from pybnp.cmdstan.flags import flags_for
 from pybnp.cmdstan.probe import Toolchain
@@ -51,6 +52,7 @@ def cached_path(sources: Sources, toolchain: Toolchain, *, optimize: bool) -> Pa
         toolchain.compile_command,
         toolchain.link_command,
         flags_for(toolchain.main_object),
+        trim.REPLACEMENT,
     )
     digest = hashlib.sha256(repr(ingredients).encode()).hexdigest()[:16]
     return cache_folder() / "programs" / f"{sources.name}-{digest}" / sources.name
@@ -92,7 +94,9 @@ def _translate(
     arguments = ["--O1"] if optimize else []
     arguments += ["--include-paths=.", "--o=../model.cpp", f"./{sources.name}.stan"]
     run(toolchain.path / "bin/stanc", arguments, cancel=cancel, folder=folder)
-    return work / "model.cpp"
+    translated = work / "model.cpp"
+    translated.write_text(trim.trimmed(translated.read_text(encoding="utf-8")), encoding="utf-8")
+    return translated
 
 
 def _compile(translated: Path, toolchain: Toolchain, cancel: threading.Event | None) -> Path:
