@@ -137,5 +137,7 @@ def numbered(count: int, name: str) -> pd.Index:
 def _weights(name: str, given: ArrayLike | None, size: int) -> NDArray[np.float64]:
     weights = np.full(size, 1 / size) if given is None else np.asarray(given, dtype=float)
     if weights.shape != (size,) or (weights < 0).any() or not np.isclose(weights.sum(), 1):
-        raise ValueError(f"{name} must be {size} non-negative numbers that sum to 1; got {given}.")
+        raise ValueError(
+            f"{name} must be {size} non-negative numbers that sum to 1; got {given!r}."
+        )
     return weights / weights.sum()
