@@ -57,7 +57,8 @@ class Flags:
 
 @functools.cache
 def flags_for(main_object: Path) -> Flags:
-    portable = ("-O3", "-DNDEBUG", "-DSTAN_NO_RANGE_CHECKS", "-w")
+    # Stopping at the first error keeps it in the tail of the output, which is what we report.
+    portable = ("-O3", "-DNDEBUG", "-DSTAN_NO_RANGE_CHECKS", "-w", "-Wfatal-errors")
     if sys.platform != "linux" or platform.machine() != "x86_64":
         return Flags(portable)
     native = ["-march=native", "-mtune=native", "-DEIGEN_MAX_ALIGN_BYTES=16"]

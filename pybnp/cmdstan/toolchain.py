@@ -32,7 +32,7 @@ def search() -> Search:
     passed_over = []
     for path, origin in _candidates():
         try:
-            if (path, origin) not in _working or not path.is_dir():
+            if (path, origin) not in _working or not os.access(path / "bin/stanc", os.X_OK):
                 _working[path, origin] = probe(path.resolve(), origin)
         except ToolchainError as error:
             passed_over.append(f"{path} ({origin}): {error}")

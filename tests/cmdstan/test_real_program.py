@@ -1,0 +1,101 @@
+"""One small program through the real toolchain. It is compiled once, into the usual cache."""
+
+import subprocess
+
+import numpy as np
+import pytest
+
+from pybnp import cmdstan
+from pybnp.cmdstan.trim import trimmed
+
+PROGRAM = """
+data {
+  int N;
+  matrix[N, N] big;
+  array[2] matrix[3, 2] block;
+  array[3, 0] int nothing;
+  matrix[0, 2] no_rows;
+  int flag;
+  real limit;
+}
+transformed data {
+  real total = sum(big * big);
+}
+parameters {
+  real<lower=0> scale;
+  vector[N] x;
+}
+model {
+  target += -scale - 0.5 * dot_self(x);
+}
+generated quantities {
+  array[2] matrix[3, 2] echo = block;
+  array[3] real values = {total, flag, limit};
+}
+"""
+
+# Large enough that Eigen's product puts its aligned buffers on the heap.
+N = 300
+DATA = {
+    "N": np.int64(N),
+    "big": np.random.default_rng(1).normal(size=(N, N)),
+    "block": np.arange(12.0).reshape(2, 3, 2),
+    "nothing": np.zeros((3, 0), int),
+    "no_rows": np.zeros((0, 2)),
+    "flag": True,
+    "limit": -np.inf,
+}
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    path = tmp_path_factory.mktemp("stan") / "small.stan"
+    path.write_text(PROGRAM)
+    return path
+
+
+@pytest.fixture(scope="module")
+def program(source):
+    return cmdstan.executable(source)
+
+
+def sample(program, folder):
+    folder.mkdir()
+    cmdstan.write_json(folder / "data.json", DATA)
+    arguments = ["sample", "num_warmup=100", "num_samples=100", "random", "seed=1"]
+    arguments += ["data", f"file={folder}/data.json"]
+    cmdstan.run(program, [*arguments, "output", f"file={folder}/draws.csv", "sig_figs=18"])
+    return folder / "draws.csv"
+
+
+@pytest.mark.parametrize("jacobian", [False, True])
+def test_log_density_and_gradient(program, jacobian):
+    x = np.linspace(-1, 2, N)
+    value, gradient = cmdstan.log_density(program, DATA, {"scale": 3, "x": x}, jacobian=jacobian)
+    assert value == pytest.approx(-3 - x @ x / 2 + jacobian * np.log(3), rel=1e-14)
+    np.testing.assert_allclose(gradient, [jacobian - 3, *-x], rtol=1e-14)
+
+
+def test_sampling_round_trip(program, tmp_path):
+    csv = sample(program, tmp_path / "a folder")
+    shapes = {"x": (N,), "echo": (2, 3, 2), "values": (3,), "stepsize__": ()}
+    (draws,) = cmdstan.read_draws(csv, shapes)
+    assert draws["x"].std() == pytest.approx(1, abs=0.05)
+    np.testing.assert_array_equal(draws["echo"][-1], DATA["block"])
+    np.testing.assert_allclose(draws["values"][0], [(DATA["big"] @ DATA["big"]).sum(), 1, -np.inf])
+    step_size, diagonal = cmdstan.read_adaptation(csv)
+    assert step_size == pytest.approx(draws["stepsize__"][0], rel=1e-5)
+    assert diagonal.shape == (N + 1,)
+
+
+def test_draws_do_not_depend_on_file_names(program, tmp_path):
+    files = [sample(program, tmp_path / ("x" * length)) for length in (1, 17, 40)]
+    assert len({next(cmdstan.read_draws(csv, {"x": (N,)}))["x"].tobytes() for csv in files}) == 1
+
+
+def test_trimming_recognizes_this_stanc(source):
+    stanc = cmdstan.ensure_toolchain().path / "bin/stanc"
+    subprocess.run([stanc, "--O1", source], check=True)
+    cpp = source.with_suffix(".hpp").read_text()
+    assert "log_prob_impl<propto__" in cpp
+    assert "log_prob_impl<propto__" not in trimmed(cpp)
