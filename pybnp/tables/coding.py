@@ -1,0 +1,217 @@
+"""Turn a formula's terms into design columns, the same way at fit time and for new data."""
+
+import itertools
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pybnp.arrays import Floats, Ints
+from pybnp.errors import DataError
+from pybnp.tables.cells import Cells, listing
+from pybnp.tables.expressions import Expression, State, parse_expression
+from pybnp.tables.formula import MAX_TERMS, Formula, refuse_many_terms
+from pybnp.tables.ids import code_labels, key, keys, lookup
+from pybnp.tables.rank import Span, constant_term
+
+# One design column: variable -> the position of its level, or None for a number.
+Product = dict[str, int | None]
+
+
+@dataclass(frozen=True)
+class Coding:
+    """Everything learned at fit time, as plain data.
+
+    `dataclasses.asdict` gives JSON, and `Coding(**loaded)` takes it back.
+    """
+
+    terms: Sequence[str]
+    products: Sequence[Product]  # one per term; the intercept's is empty
+    levels: Mapping[str, Sequence[str]]  # by factor, base level first
+    state: State
+
+    @property
+    def variables(self) -> list[str]:
+        return list(dict.fromkeys(text for product in self.products for text in product))
+
+    @property
+    def columns(self) -> list[str]:
+        return Formula(None, (tuple(self.variables),), intercept=False).columns
+
+    def design(self, cells: Cells) -> Floats:
+        """The design (R, p) of new rows."""
+        values: dict[str, Any] = {}
+        state = dict(self.state)
+        for text in self.variables:
+            expression = parse_expression(text)
+            if text in self.levels:
+                found = _labels(expression, cells, state)
+                values[text] = _level_codes(expression, cells, found, self.levels[text])
+            else:
+                values[text] = expression.evaluate(cells, state)
+        return np.ascontiguousarray(_multiply(self.products, self.terms, values, cells))
+
+
+def learn_coding(
+    formula: Formula,
+    cells: Cells,
+    scope: str,
+    *,
+    group: Ints | None = None,
+    factors: Collection[str] = (),
+) -> tuple[Coding, Floats]:
+    """Learn the coding and return it with the design (R, p), whose columns are all identified.
+
+    With `group` (R,), only differences within a group count, except in rows marked -1, and there
+    is no intercept. `factors` names columns that are categories even if they hold numbers.
+
+    A factor's base level gets a column only where the other columns do not already span it. That
+    one rule covers an intercept, a None alternative and interactions with a task's own variables.
+    """
+    cells.require(formula.columns)
+    intercept = formula.intercept and group is None
+    if group is None:
+        group = np.full(len(cells), 0 if intercept else -1)
+    state: State = {}
+    levels: dict[str, list[str]] = {}
+    values: dict[str, Any] = {}
+    for text in formula.variables:
+        expression = parse_expression(text)
+        column = expression.column
+        if expression.categorical or (
+            column is not None and (column in factors or not cells.holds_numbers(column))
+        ):
+            found = _labels(expression, cells, state)
+            levels[text] = _learn_levels(expression, cells, found[1])
+            values[text] = _level_codes(expression, cells, found, levels[text])
+        else:
+            values[text] = expression.evaluate(cells, state)
+
+    candidates = _candidates(formula, levels, has_constant=bool(group.min() >= 0))
+    names = _names(candidates, levels)
+    design = _multiply(candidates, names, values, cells)
+    kept = _identified(candidates, Span(design, group, names, scope))
+    products = [candidates[at] for at in kept]
+    for term in formula.terms:
+        if not any(tuple(product) == term for product in products):
+            raise constant_term(":".join(parse_expression(text).name for text in term), scope)
+    products = [{}] * intercept + products
+    refuse_many_terms(len(products))
+    names = _names(products, levels)
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise DataError(f"Two terms are both named {repeated[0]!r}. Rename the column.")
+    result = np.ones((len(cells), len(products)))
+    result[:, int(intercept) :] = design if len(kept) == len(candidates) else design[:, kept]
+    return Coding(names, products, levels, state), result
+
+
+def _labels(expression: Expression, cells: Cells, state: State) -> tuple[Ints, pd.Index]:
+    if expression.column is not None:
+        return cells.labels(expression.column)
+    return code_labels(pd.Series(expression.evaluate(cells, state)))
+
+
+def _learn_levels(expression: Expression, cells: Cells, labels: pd.Index) -> list[str]:
+    present = keys(labels)
+    order: Sequence[str] = present
+    if expression.levels is not None:
+        order = expression.levels
+    elif expression.column is not None:
+        dtype = cells.frame[expression.column].dtype
+        if isinstance(dtype, pd.CategoricalDtype):
+            order = list(dict.fromkeys(keys(dtype.categories)))
+    levels = [level for level, at in zip(order, lookup(present, order), strict=True) if at >= 0]
+    if expression.base is not None and expression.base not in levels:
+        raise DataError(
+            f"The base level {expression.base!r} does not occur in {expression.name!r}, whose "
+            f"levels are {listing(levels)}."
+        )
+    return sorted(levels, key=lambda level: level != expression.base)
+
+
+def _level_codes(
+    expression: Expression, cells: Cells, found: tuple[Ints, pd.Index], levels: Sequence[str]
+) -> Ints:
+    codes = lookup(levels, keys(found[1]))[found[0]]
+    if (codes < 0).any():
+        unseen = key(found[1][found[0][codes.argmin()]])
+        cause = f"the level {unseen!r} is not among the model's levels, {listing(levels, most=20)}"
+        cells.refuse(codes < 0, expression.name, cause)
+    return codes
+
+
+def _candidates(
+    formula: Formula, levels: Mapping[str, Sequence[str]], has_constant: bool
+) -> list[Product]:
+    """Every column that might be needed, less the base levels that the formula plainly spans."""
+    spanned = {frozenset(term) for term in formula.terms}
+    if has_constant:
+        spanned.add(frozenset())
+    choices: list[list[Sequence[int | None]]] = [
+        [
+            range(int(frozenset(term) - {text} in spanned), len(levels[text]))
+            if text in levels
+            else [None]
+            for text in term
+        ]
+        for term in formula.terms
+    ]
+    cause = ""
+    if levels:
+        widest = max(levels, key=lambda text: len(levels[text]))
+        cause = f" {parse_expression(widest).name!r} has {len(levels[widest]):,} levels."
+    certain = sum(
+        math.prod(len(levels[text]) - 1 for text in term if text in levels)
+        for term in formula.terms
+    )
+    refuse_many_terms(certain, cause)
+    possible = sum(math.prod(map(len, choice)) for choice in choices)
+    refuse_many_terms(possible, cause, limit=2 * MAX_TERMS)
+    return [
+        dict(zip(term, picked, strict=True))
+        for term, choice in zip(formula.terms, choices, strict=True)
+        for picked in itertools.product(*choice)
+    ]
+
+
+def _identified(candidates: Sequence[Product], span: Span) -> list[int]:
+    bases = [list(product.values()).count(0) for product in candidates]
+    for at in sorted(range(len(candidates)), key=bases.__getitem__):
+        if bases[at]:
+            span.offer(at)
+        else:
+            span.demand(at)
+    return sorted(span.accepted)
+
+
+def _names(products: Sequence[Product], levels: Mapping[str, Sequence[str]]) -> list[str]:
+    """As formulaic writes them: `brand[T.b]` against a base level, `brand[b]` without one."""
+    whole = {
+        (tuple(product), text) for product in products for text in product if not product[text]
+    }
+
+    def part(product: Product, text: str) -> str:
+        name, level = parse_expression(text).name, product[text]
+        if level is None:
+            return name
+        return f"{name}[{'' if (tuple(product), text) in whole else 'T.'}{levels[text][level]}]"
+
+    return [
+        ":".join(part(product, text) for text in product) or "Intercept" for product in products
+    ]
+
+
+def _multiply(
+    products: Sequence[Product], names: Sequence[str], values: Mapping[str, Any], cells: Cells
+) -> Floats:
+    design = np.ones((len(cells), len(products)), order="F")
+    for column, name, product in zip(design.T, names, products, strict=True):
+        with np.errstate(all="ignore"):
+            for text, level in product.items():
+                column *= values[text] if level is None else values[text] == level
+        cells.refuse(~np.isfinite(column), name, "the product is infinite")
+        column += 0.0  # -0.0 becomes 0.0
+    return design
