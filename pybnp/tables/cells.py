@@ -16,7 +16,7 @@ from pybnp.tables.ids import code_labels, key, keys
 _YES = {"1": 1.0, "yes": 1.0, "y": 1.0, "true": 1.0, "t": 1.0}
 _FLAGS = _YES | {"0": 0.0, "no": 0.0, "n": 0.0, "false": 0.0, "f": 0.0}
 _WRITTEN_NUMBER = re.compile(r"[-+]?[$€£]?\s?[\d.,]*\d(e[-+]?\d+)?\s?[%$€£]?", re.IGNORECASE)
-_PADDED_CODE = re.compile(r"0\d+")
+PADDED_CODE = re.compile(r"0\d+")
 
 
 def listing(names: Iterable[Any], most: int = 8) -> str:
@@ -145,7 +145,7 @@ class Cells:
         counts = column.value_counts()
         counts = counts[[bool(text) for text in keys(counts.index)]]
         texts = keys(counts.index)
-        if any(_PADDED_CODE.fullmatch(text) for text in texts):
+        if any(PADDED_CODE.fullmatch(text) for text in texts):
             return False
         numeric = [
             isinstance(label, bool | np.bool_) or bool(_WRITTEN_NUMBER.fullmatch(text))

@@ -41,7 +41,7 @@ class ChoiceLayout:
         cells = columns.cells(frame)
         cells.require(needed)
         tasks = find_tasks(cells, columns, outcomes=outcomes)
-        design = self.coding.design(_real_rows(cells, tasks))
+        design = self.coding.design(tasks.real_rows(cells))
         units = self.units.read(cells, tasks.input_unit, tasks.ids, unit_covariates)
         return _table(self, frame, tasks, design, units, notes=())
 
@@ -97,7 +97,7 @@ def prepare_choices(
     offers_none = tasks.is_none[tasks.task_start[1:] - 1]
     group = np.where(offers_none[tasks.row_task], -1, tasks.row_task)[~tasks.is_none]
     coding, design = learn_coding(
-        parsed, _real_rows(cells, tasks), "within every task", group=group, factors=[alternative]
+        parsed, tasks.real_rows(cells), "within every task", group=group, factors=[alternative]
     )
     _refuse_undeclared_none(tasks, design)
     unit_layout, units = learn_units(
@@ -105,10 +105,6 @@ def prepare_choices(
     )
     layout = ChoiceLayout(columns, coding, unit_layout)
     return _table(layout, frame, tasks, design, units, _notes(tasks, cells, layout))
-
-
-def _real_rows(cells: Cells, tasks: Tasks) -> Cells:
-    return cells.take(tasks.source_row[~tasks.is_none])
 
 
 def _table(
@@ -148,7 +144,7 @@ def _refuse_undeclared_none(tasks: Tasks, real_design: Floats) -> None:
         label = listing(tasks.alternatives[:-1][described == 0])
         raise DataError(
             f"No task chose None, and every term is 0 for alternative {label} in column "
-            f"{tasks.alternatives.name!r}. If that is the None alternative, pass its label as none=."
+            f"{tasks.alternatives.name!r}. If that is None, pass its label as none=."
         )
 
 
@@ -156,7 +152,7 @@ def _notes(tasks: Tasks, cells: Cells, layout: ChoiceLayout) -> tuple[str, ...]:
     notes = []
     unchosen = np.bincount(tasks.alternative[tasks.chosen], minlength=len(tasks.alternatives)) == 0
     never = {layout.columns.alternative: list(tasks.alternatives[unchosen])}
-    real = _real_rows(cells, tasks)
+    real = tasks.real_rows(cells)
     picked = np.isin(real.rows, tasks.source_row[tasks.chosen])
     for text in layout.coding.levels:
         name = parse_expression(text).column
@@ -173,6 +169,6 @@ def _notes(tasks: Tasks, cells: Cells, layout: ChoiceLayout) -> tuple[str, ...]:
     if always_none.any() and layout.columns.unit is not None:
         notes.append(
             f"{always_none.sum():,} of {len(always_none):,} units always chose None "
-            f"({listing(tasks.ids[always_none])}). Their other preferences come from the population."
+            f"({listing(tasks.ids[always_none])}). Their tastes come mostly from the population."
         )
     return tuple(notes)

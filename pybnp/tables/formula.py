@@ -1,5 +1,8 @@
 """Parse a formula into its terms. formulaic does the algebra; nothing is evaluated."""
 
+# formulaic ships no type information.
+# mypy: disable-error-code="import-untyped"
+
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -42,10 +45,6 @@ class Formula:
         names = (name for text in self.variables for name in parse_expression(text).columns)
         return list(dict.fromkeys(names))
 
-    @property
-    def outcome_columns(self) -> list[str]:
-        return list(parse_expression(self.outcome).columns) if self.outcome else []
-
 
 def parse_formula(text: str, *, outcome: bool) -> Formula:
     """Parse and check `text`, which must have a left side if `outcome`, and otherwise none."""
@@ -60,9 +59,9 @@ def parse_formula(text: str, *, outcome: bool) -> Formula:
     refuse_many_terms(len(terms))
     formula = Formula(left[0][0] if left else None, terms, intercept=() in right)
     # Listing the columns also puts every variable through the allow-list.
-    for name in set(formula.columns) & set(formula.outcome_columns):
-        if (_quote(name),) in terms and formula.outcome == _quote(name):
-            raise DataError(f"Column {name!r} is on both sides of the formula {text!r}.")
+    columns = formula.columns
+    if formula.outcome and (name := parse_expression(formula.outcome).column) in columns:
+        raise DataError(f"Column {name!r} is on both sides of the formula {text!r}.")
     return formula
 
 

@@ -56,6 +56,10 @@ class Tasks:
     source_row: Ints  # (R,) -1 for an added None
     is_none: Bools  # (R,)
 
+    def real_rows(self, cells: Cells) -> Cells:
+        """The input's rows for the alternatives other than None, in sorted order."""
+        return cells.take(self.source_row[~self.is_none])
+
 
 def find_tasks(cells: Cells, columns: TaskColumns, *, outcomes: bool) -> Tasks:
     """Check the table's shape. Absent unit, task and availability columns take their defaults."""

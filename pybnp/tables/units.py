@@ -74,7 +74,8 @@ def learn_units(
     if market is not None:
         cells.require([market])
         cells.refuse(cells.blank(market), market, "the market is blank")
-    covariates, values = None, np.zeros((len(ids), 0))
+    covariates = None
+    values: Floats = np.zeros((len(ids), 0))
     if source is not None:
         covariates, values = learn_covariates(source, cells, row_unit, ids, lasting_ids=lasting_ids)
     layout = UnitLayout(market, covariates)
