@@ -85,14 +85,19 @@ def as_frame(
     ids: Sequence[str | None] = (),
 ) -> pd.DataFrame:
     """`data` itself if it is a frame, or else the file that it names. Names may be None."""
-    if isinstance(data, pd.DataFrame):
-        return data
-    if not isinstance(data, str | os.PathLike):
-        raise DataError(f"Expected a pandas DataFrame or a path, not {type(data).__name__}.")
     needed, extra, labels = (
         [name for name in names if name is not None] for names in (columns, optional, ids)
     )
-    return read_table(data, needed, optional=extra, ids=labels)
+    if isinstance(data, str | os.PathLike):
+        return read_table(data, needed, optional=extra, ids=labels)
+    if not isinstance(data, pd.DataFrame):
+        raise DataError(f"Expected a pandas DataFrame or a path, not {type(data).__name__}.")
+    # An optional column has a default, which would hide that "Available" was meant as "available".
+    others = {_plain(name) for name in data.columns if name not in [*needed, *extra]}
+    for name in extra:
+        if name not in data.columns and _plain(name) in others:
+            raise missing_column(name, data.columns, "the table")
+    return data
 
 
 def _read_text(file: Path, needed: list[str], wanted: list[str]) -> tuple[pd.DataFrame, str]:

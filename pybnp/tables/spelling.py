@@ -82,7 +82,11 @@ class _Column:
     def labels(self) -> Any:
         if self.whole:
             wholes = [int(text) if _WHOLE.fullmatch(text) else None for text in self.texts]
-            return self.rows(wholes, "Int64" if None in wholes else "int64")
+            if None not in wholes:
+                return self.rows(wholes, "int64")
+            # Floats, as pandas gives for a column with blanks, unless they would round an id.
+            exact = all(abs(whole or 0) <= 2**53 for whole in wholes)
+            return self.rows(wholes, "float64" if exact else "Int64")
         if {text.casefold() for text in self.texts} <= {"true", "false"}:
             return self.rows([text.casefold() == "true" for text in self.texts])
         return self.rows([text or None for text in self.texts])
