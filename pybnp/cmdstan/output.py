@@ -105,7 +105,7 @@ def _parse(
             span = spans[variable]
             start = commas[span.start - 1] + 1 if span.start else 0
             pieces.append(row[start : commas[span.stop - 1] if span.stop < width else -1])
-    draws = {}
+    draws: dict[str, Floats] = {}
     for variable, shape in variables.items():
         try:
             flat = np.loadtxt(texts[variable], delimiter=",") if spans[variable] else np.empty(0)
