@@ -42,7 +42,7 @@ class ChoiceLayout:
         cells.require(needed)
         tasks = find_tasks(cells, columns, outcomes=outcomes)
         design = self.coding.design(tasks.real_rows(cells))
-        units = self.units.read(cells, tasks.input_unit, tasks.ids, unit_covariates)
+        units = self.units.read(*tasks.unit_rows(cells), tasks.ids, unit_covariates)
         return _table(self, frame, tasks, design, units, notes=())
 
 
@@ -101,7 +101,7 @@ def prepare_choices(
     )
     _refuse_undeclared_none(tasks, design)
     unit_layout, units = learn_units(
-        cells, tasks.input_unit, tasks.ids, market, source, lasting_ids=unit is not None
+        *tasks.unit_rows(cells), tasks.ids, market, source, lasting_ids=unit is not None
     )
     layout = ChoiceLayout(columns, coding, unit_layout)
     return _table(layout, frame, tasks, design, units, _notes(tasks, cells, layout))

@@ -38,7 +38,7 @@ def describe_choices(
     cells = shape.cells(frame)
     cells.require([name for name in [*roles, *names] if name is not None])
     tasks = find_tasks(cells, shape, outcomes=True)
-    _, units = learn_units(cells, tasks.input_unit, tasks.ids, market, None)
+    _, units = learn_units(*tasks.unit_rows(cells), tasks.ids, market, None)
     real = tasks.real_rows(cells)
     if columns is None:
         names = [name for name in frame.columns if name not in roles and _complete(real, name)]

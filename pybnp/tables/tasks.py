@@ -60,6 +60,16 @@ class Tasks:
         """The input's rows for the alternatives other than None, in sorted order."""
         return cells.take(self.source_row[~self.is_none])
 
+    def unit_rows(self, cells: Cells) -> tuple[Cells, Ints]:
+        """The rows to read markets and covariates from, and their units.
+
+        Padded rows and None rows may be blank, so they count only for a unit that has no other.
+        """
+        real = np.zeros(len(cells), dtype=bool)
+        real[self.source_row[~self.is_none]] = True
+        rows = real | (np.bincount(self.input_unit, real) == 0)[self.input_unit]
+        return cells.take(rows), self.input_unit[rows]
+
 
 def find_tasks(cells: Cells, columns: TaskColumns, *, outcomes: bool) -> Tasks:
     """Check the table's shape. Absent unit, task and availability columns take their defaults."""

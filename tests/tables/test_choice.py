@@ -24,8 +24,9 @@ def test_uneven_sets_with_restarting_task_numbers(shop, prepare):
 @pytest.mark.parametrize("answer", [0, np.nan])
 def test_padded_rows_equal_absent_rows(shop, prepare, assert_same, answer):
     pad = pd.DataFrame([{"household": 10, "trip": 2, "brand": "b", "chosen": answer, "on": "No"}])
-    padded = prepare(pd.concat([pad, shop.assign(on="yes")]), available="on")
-    assert_same(padded, prepare(shop))
+    options = {"market": "city", "unit_covariates": ["income"]}
+    padded = prepare(pd.concat([pad, shop.assign(on="yes")]), available="on", **options)
+    assert_same(padded, prepare(shop, **options))
     assert_array_equal(padded.source_row, np.arange(1, 12))
     assert len(padded.index) == 12
 
