@@ -7,6 +7,8 @@ independent code.
 from .beta_binomial import RatesTruth, rates
 from .cheese import cheese_panel
 from .choices import choice_panel, thesis_logit
+from .crm import CrmLogs, crm_logs, simple_funnel
+from .crm_population import FUNNEL_MARKET_TYPES
 from .points import mixture_points, thesis_density
 from .population import Population
 from .presets import ONE_NORMAL, REGRESSION_SEGMENTS, SKEWED, THREE_MARKET_TYPES, THREE_SEGMENTS
@@ -14,21 +16,25 @@ from .regressions import probit_panel, regression_panel, tobit_panel
 from .simulation import Simulation, Truth
 
 __all__ = [
+    "FUNNEL_MARKET_TYPES",
     "ONE_NORMAL",
     "REGRESSION_SEGMENTS",
     "SKEWED",
     "THREE_MARKET_TYPES",
     "THREE_SEGMENTS",
+    "CrmLogs",
     "Population",
     "RatesTruth",
     "Simulation",
     "Truth",
     "cheese_panel",
     "choice_panel",
+    "crm_logs",
     "mixture_points",
     "probit_panel",
     "rates",
     "regression_panel",
+    "simple_funnel",
     "thesis_density",
     "thesis_logit",
     "tobit_panel",

@@ -1,0 +1,66 @@
+"""Open the one or several exports that make up a CRM table."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from pybnp.arrays import Floats, Ints
+from pybnp.errors import DataError
+from pybnp.tables.cells import Cells, listing, missing_column
+from pybnp.tables.dates import Clock
+from pybnp.tables.ids import positions, recode
+from pybnp.tables.read import Data, as_frame
+
+Files = Data | Sequence[Data]
+
+
+def open_files(
+    files: Files, title: str, lead: str, required: Sequence[str], optional: Sequence[str] = ()
+) -> list[Cells]:
+    """One `Cells` for each file. An export may be empty."""
+    sources = [files] if isinstance(files, pd.DataFrame | str | os.PathLike) else list(files)
+    if not sources:
+        raise DataError(f"The list of files for {title} is empty.")
+    opened = []
+    for number, source in enumerate(sources, 1):
+        frame = as_frame(source, [lead, *required], optional=optional, ids=[lead])
+        name = title if len(sources) == 1 else f"part {number} of {title}"
+        if not isinstance(source, pd.DataFrame):
+            name = repr(os.fspath(source))
+        opened.append(Cells(frame, np.arange(len(frame)), {"lead": lead}, name))
+        opened[-1].require([lead, *required])
+    return opened
+
+
+def require_somewhere(files: Sequence[Cells], names: Sequence[str], title: str) -> None:
+    for name in names:
+        if not any(name in cells for cells in files):
+            raise missing_column(name, [found for cells in files for found in cells.frame], title)
+
+
+def known_rows(cells: Cells, time: str, clock: Clock) -> tuple[Cells, Floats]:
+    """The rows of a log up to as_of, with their times. Later rows are not even checked."""
+    (times,) = clock.read(cells, [time])
+    cells.refuse(np.isnan(times), time, "the cell is blank")
+    known = times <= clock.now
+    return cells.take(known), times[known]
+
+
+def find_leads(cells: Cells, lead: str, ids: pd.Index) -> Ints:
+    """Each row's position (R,) in `ids`; -1 for another lead or a blank."""
+    codes, found = pd.factorize(cells.column(lead))
+    return recode(codes, positions(ids, pd.Index(found)))
+
+
+def join(parts: Sequence[pd.Series]) -> pd.Series:
+    """One column from each file's part of it. An empty part must not change the type."""
+    return pd.concat([part for part in parts if len(part)] or parts[:1], ignore_index=True)
+
+
+def lead_note(ids: pd.Index, what: str) -> list[str]:
+    """A note that counts and names some leads, or no note if there are none."""
+    if not len(ids):
+        return []
+    return [f"{len(ids):,} lead{'s' * (len(ids) > 1)} {what}: {listing(ids)}."]

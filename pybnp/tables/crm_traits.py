@@ -1,0 +1,68 @@
+"""The columns that describe a lead once and for all, such as its firm, market and rank."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from pybnp.arrays import Bools, Ints
+from pybnp.errors import DataError
+from pybnp.tables.cells import Cells, listing
+from pybnp.tables.crm_files import find_leads, join
+from pybnp.tables.ids import code_labels, key
+
+# A column gives the outcome away if, of the leads that got past some stage, this many times as
+# large a share has it filled in as of the others.
+_TELLING_RATIO = 5
+_FEWEST_OTHERS = 10
+
+
+def read_traits(
+    files: Sequence[Cells], lead: str, ids: pd.Index, names: Sequence[str]
+) -> pd.DataFrame:
+    """The named columns, a row for each of `ids`. A lead's rows must agree, blanks apart.
+
+    A column is left out unless the files that hold it list every lead between them.
+    """
+    found = [(cells, find_leads(cells, lead, ids)) for cells in files]
+    found = [(cells.take(codes >= 0), codes[codes >= 0]) for cells, codes in found]
+    missing = np.delete(ids, np.concatenate([codes for _, codes in found]))
+    if len(missing):
+        titles = " or ".join(cells.title for cells in files)
+        raise DataError(
+            f"There is no row in {titles} for lead {listing(missing)}. It must cover every lead: "
+            "what is recorded only for some, such as the winners, gives the outcome away."
+        )
+    traits = {}
+    for name in names:
+        parts = [(cells.column(name), codes) for cells, codes in found if name in cells]
+        owner = np.concatenate([codes for _, codes in parts])
+        if np.bincount(owner, minlength=len(ids)).all():
+            traits[name] = _one_each(join([column for column, _ in parts]), owner, ids)
+    return pd.DataFrame(traits, index=pd.RangeIndex(len(ids))).infer_objects()
+
+
+def telling_columns(traits: pd.DataFrame, passed: Bools) -> list[str]:
+    """Columns that are filled in mostly once a lead has moved. `passed` is (N, S)."""
+    filled = traits.notna().to_numpy()
+    telling = np.zeros(traits.shape[1], dtype=bool)
+    for past in passed.T:
+        if past.any() and (~past).sum() >= _FEWEST_OTHERS:
+            telling |= filled[past].mean(axis=0) > _TELLING_RATIO * filled[~past].mean(axis=0)
+    return list(traits.columns[telling])
+
+
+def _one_each(values: pd.Series, owner: Ints, ids: pd.Index) -> pd.Series:
+    codes, labels = code_labels(values)
+    rows = np.flatnonzero(codes >= 0)
+    source = np.full(len(ids), -1)
+    source[owner[rows]] = rows
+    clashes = rows[codes[rows] != codes[source[owner[rows]]]]
+    if len(clashes):
+        row = clashes[0]
+        raise DataError(
+            f"Lead {key(ids[owner[row]])!r} has more than one {values.name!r}: "
+            f"{listing(labels[[codes[row], codes[source[owner[row]]]]])}. "
+            "Correct it, or use keep= to name only the columns that do not change."
+        )
+    return values.reindex(source).reset_index(drop=True)
