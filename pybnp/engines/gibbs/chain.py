@@ -1,0 +1,54 @@
+"""What one Gibbs chain carries from sweep to sweep."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pybnp.arrays import Bools, Floats
+from pybnp.engines.gibbs.hamiltonian import Leapfrog
+from pybnp.model.model import Model, State
+
+
+@dataclass
+class Chain:
+    """A state, the likelihood there, and the tuning that warm-up has reached."""
+
+    state: State
+    rng: np.random.Generator
+    log_likelihood: Floats  # (n,)
+    gradient: Floats  # (p, n)
+    information: Floats  # (p, p, n) averaged over warm-up
+    unit_steps: Leapfrog
+    component_steps: Leapfrog
+    effect_steps: Leapfrog
+    adaptation: float = 0.0
+
+    @classmethod
+    def at(
+        cls, model: Model, state: State, information: Floats, rng: np.random.Generator
+    ) -> "Chain":
+        """An untuned chain at a state."""
+        return cls(
+            state,
+            rng,
+            *model.likelihood.evaluate(state.coefficients, state.shared),
+            information,
+            Leapfrog.untuned(3, model.n_units),
+            Leapfrog.untuned(2),
+            Leapfrog.untuned(2),
+        )
+
+    def refresh(self, model: Model) -> None:
+        """Evaluate the likelihood again, after something else has changed the state."""
+        state = self.state
+        self.log_likelihood, self.gradient = model.likelihood.evaluate(
+            state.coefficients, state.shared
+        )
+
+    def move_units(
+        self, moved: Bools, coefficients: Floats, log_likelihood: Floats, gradient: Floats
+    ) -> None:
+        """Take new coefficients, and the likelihood at them, for the units that moved."""
+        self.state.coefficients = np.where(moved, coefficients, self.state.coefficients)
+        self.log_likelihood = np.where(moved, log_likelihood, self.log_likelihood)
+        self.gradient = np.where(moved, gradient, self.gradient)

@@ -1,0 +1,104 @@
+"""Where chains begin: the pooled optimum, and random partitions of a one-segment fit."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pybnp.arrays import Floats, Ints
+from pybnp.engines.gibbs.chain import Chain
+from pybnp.engines.gibbs.conjugate import draw_components
+from pybnp.engines.gibbs.sweep import nonnegative
+from pybnp.engines.gibbs.weights import update_weights
+from pybnp.model.model import Model, State
+from pybnp.numerics import sum_by_group
+
+
+def pooled_start(model: Model, rng: np.random.Generator) -> Chain:
+    """A one-component chain with every unit at the pooled posterior's peak, by Newton's method."""
+    likelihood, p, n = model.likelihood, model.n_terms, model.n_units
+    prior = model.base.kappa * model.prior_precision
+    mean, shared = np.zeros(p), likelihood.first_shared()
+
+    def everyone(mean: Floats) -> Floats:
+        return np.repeat(mean[:, None], n, axis=1)
+
+    def climb(mean: Floats) -> tuple[float, Floats]:
+        fit, gradient = likelihood.evaluate(everyone(mean), shared)
+        pull = prior @ (model.base.mean - mean)
+        return fit.sum() + 0.5 * pull @ (mean - model.base.mean), gradient.sum(axis=1) + pull
+
+    coefficients, information = likelihood.observed, np.zeros((p, p, 0))
+    if coefficients is None:
+        for _ in range(30):
+            information = nonnegative(likelihood.information(everyone(mean), shared))
+            height, slope = climb(mean)
+            step = np.linalg.solve(information.sum(axis=2) + prior, slope)
+            while not climb(mean + step)[0] >= height - 1e-6:
+                step /= 2
+            mean = mean + step
+            shared = likelihood.draw_shared(everyone(mean), shared, rng)
+            if slope @ step < 0.5:
+                break
+        coefficients = everyone(mean)
+    state = State(
+        coefficients=coefficients,
+        labels=np.zeros(n, dtype=np.int64),
+        means=mean[None],
+        roots=np.linalg.cholesky(model.prior_precision)[None],
+        effects=np.zeros((len(model.covariates), p)),
+        log_top_weights=np.zeros(1),
+        log_mixes=np.zeros((1, 1)),
+        market_mix=np.zeros(len(model.market_sizes), dtype=np.int64),
+        log_type_weights=np.zeros(1),
+        concentrations=np.ones(3),
+        shared=shared,
+    )
+    return Chain.at(model, state, information, rng)
+
+
+def scattered_start(model: Model, origin: Chain, rng: np.random.Generator) -> Chain:
+    """A chain that starts apart from others: its own spread, segments and types.
+
+    It begins with too many segments rather than too few, because a sampler empties a needless
+    component far more easily than it discovers a missing one.
+    """
+    mixture, state, n_markets = model.mixture, replace(origin.state), len(model.market_sizes)
+    count, shifts = mixture.n_components, state.shifts(model.covariates)
+    points = state.residuals(model)
+    if model.likelihood.observed is None:
+        centre = points.mean(axis=1, keepdims=True)
+        precision = origin.information.sum(axis=2) + model.prior_precision
+        nudge = np.linalg.solve(np.linalg.cholesky(precision).T, rng.standard_normal(len(centre)))
+        points = centre + 2 * nudge[:, None] + rng.uniform(0.7, 1.3) * (points - centre)
+        state.coefficients = points + shifts
+    n_clusters = int(rng.integers((count + 1) // 2, count + 1)) if mixture.sticks else count
+    state.labels, centres = _clusters(points, n_clusters, rng)
+    state.means = np.resize(centres, (count, model.n_terms))
+    state.roots = np.repeat(np.linalg.cholesky(model.prior_precision)[None], count, axis=0)
+    if mixture.covariance == "none":
+        state.coefficients = np.take(state.means.T, state.labels, axis=1) + shifts
+    else:
+        draw_components(model, state, rng)
+
+    learned = (1.0, 10.0, 1.0)
+    state.concentrations = np.array(
+        [fixed or first for fixed, first in zip(mixture.concentrations, learned, strict=True)]
+    )
+    state.log_top_weights = np.full(count, -np.log(count))
+    state.market_mix = np.arange(n_markets) % mixture.n_mixes
+    if mixture.markets == "types":
+        state.market_mix = rng.permutation(state.market_mix)
+        state.log_type_weights = np.full(mixture.n_mixes, -np.log(mixture.n_mixes))
+    update_weights(model, state, rng)
+    return Chain.at(model, state, origin.information, rng)
+
+
+def _clusters(points: Floats, count: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
+    """A few rounds of k-means on (p, n) points from random ones. Centres are (count, p)."""
+    n = points.shape[1]
+    centres = points[:, rng.choice(n, count, replace=count > n)]
+    for _ in range(8):
+        labels = np.argmax(centres.T @ points - 0.5 * (centres**2).sum(axis=0)[:, None], axis=0)
+        sizes = np.bincount(labels, minlength=count)
+        centres = np.where(sizes, sum_by_group(points, labels, count) / sizes.clip(1), centres)
+    return labels, centres.T.copy()

@@ -1,0 +1,68 @@
+"""One pass over all parameters, and the warm-up that tunes it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pybnp.arrays import Floats
+from pybnp.engines.gibbs.chain import Chain
+from pybnp.engines.gibbs.conjugate import draw_components, draw_effects
+from pybnp.engines.gibbs.noncentred import move_components, move_effects
+from pybnp.engines.gibbs.units import update_units
+from pybnp.engines.gibbs.weights import update_weights
+from pybnp.model.labels import component_fits, draw_labels
+from pybnp.model.model import Model
+from pybnp.numerics import cholesky
+
+_INFORMATION_UPDATES = 12
+
+
+# A proposal far in the tails may overflow. Its NaN is rejected like any other bad proposal.
+@np.errstate(all="ignore")
+def sweep(model: Model, chain: Chain) -> None:
+    """Update every parameter once."""
+    state, rng, likelihood = chain.state, chain.rng, model.likelihood
+    latent = likelihood.observed is None
+    spread = model.mixture.covariance != "none"
+    several = len(state.means) > 1
+    if latent and spread:
+        update_units(model, chain)
+    elif several:
+        draw_labels(model, state, component_fits(model, state), rng)
+        chain.refresh(model)
+    if several:
+        update_weights(model, state, rng)
+    if spread:
+        draw_components(model, state, rng)
+    if spread and len(model.covariates):
+        draw_effects(model, state, rng)
+    if latent:
+        move_components(model, chain)
+    if latent and len(model.covariates):
+        move_effects(model, chain)
+    if len(state.shared):
+        state.shared = likelihood.draw_shared(state.coefficients, state.shared, rng)
+        chain.refresh(model)
+
+
+def tuning(model: Model, chain: Chain, n_sweeps: int) -> Iterator[int]:
+    """Count `n_sweeps` warm-up sweeps, for the caller to take, and tune the chain between them."""
+    every = max(n_sweeps // _INFORMATION_UPDATES, 1)
+    for done in range(n_sweeps):
+        chain.adaptation = 1 / (2 + done) ** 0.6
+        yield done
+        if done % every == every - 1 and model.likelihood.observed is None:
+            latest = model.likelihood.information(chain.state.coefficients, chain.state.shared)
+            # Later values count for more, so that the start is forgotten.
+            weight = 2 / (done // every + 3)
+            chain.information = (1 - weight) * chain.information + weight * nonnegative(latest)
+    chain.adaptation = 0.0
+
+
+def nonnegative(information: Floats) -> Floats:
+    """(p, p, n) symmetric matrices with any negative curvature removed."""
+    p = len(information)
+    bent = ~np.isfinite(cholesky(information + 1e-4 * np.eye(p)[:, :, None])[-1, -1])
+    values, vectors = np.linalg.eigh(information[:, :, bent].T)
+    information[:, :, bent] = np.einsum("nac,nc,nbc->abn", vectors, np.maximum(values, 0), vectors)
+    return information

@@ -1,0 +1,74 @@
+"""A model as the Stan programs' data, and the changes of variables that precondition it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pybnp.arrays import Floats
+from pybnp.model.model import Draws, Model
+from pybnp.model.prior import CONCENTRATION_PRIORS, EFFECT_SD
+
+
+@dataclass(frozen=True)
+class Preconditioner:
+    """Linear maps under which the posterior is roughly a standard normal. Any choice is exact."""
+
+    whitener: Floats  # (p, p) lower factor of a typical component's precision
+    unit_centre: Floats  # (n, p), or (0, p) where units have no coefficients of their own
+    unit_root: Floats  # (n, p, p) lower factors of the units' covariances
+    shared_variance: Floats
+
+    @classmethod
+    def from_pilot(cls, model: Model, pilot: Draws, information: Floats) -> "Preconditioner":
+        """Estimate the maps from Gibbs draws and the units' (p, p, n) information."""
+        p = model.n_terms
+        shared_variance = pilot.arrays["shared"].var(axis=0, dtype=np.float64) + 1e-12
+        centre, root = np.zeros((0, p)), np.zeros((0, p, p))
+        if model.mixture.covariance == "none":
+            # Here it is the data that hold a component's mean, one unit's worth at a time.
+            prior = model.base.kappa * model.prior_precision
+            typical = (information.sum(axis=2) + prior) / model.n_units
+            return cls(np.linalg.cholesky(typical), centre, root, shared_variance)
+        roots = pilot.arrays["roots"]
+        weights = np.array([state.overall_weights(model.market_sizes) for state in pilot])
+        typical = np.einsum("dk,dkac,dkbc->ab", weights, roots, roots, optimize=True) / len(pilot)
+        if model.likelihood.observed is None:
+            units = pilot.arrays["coefficients"].transpose(2, 1, 0)
+            centre = units.mean(axis=2, dtype=np.float64)
+            deviations = units - centre[:, :, None]
+            # A few draws' worth of the local curvature keeps the estimate positive definite.
+            curvature = np.linalg.inv(information.transpose(2, 0, 1) + typical)
+            scatter = deviations @ deviations.transpose(0, 2, 1) + 2 * p * curvature
+            root = np.linalg.cholesky(scatter / (len(pilot) + 2 * p))
+        return cls(np.linalg.cholesky(typical), centre, root, shared_variance)
+
+
+def stan_data(model: Model, preconditioner: Preconditioner) -> dict[str, Any]:
+    """Everything that the program's data block declares."""
+    mixture, base = model.mixture, model.base
+    return {
+        "n_units": model.n_units,
+        "n_terms": model.n_terms,
+        "n_components": mixture.n_components,
+        "covariance": ["none", "diagonal", "full"].index(mixture.covariance),
+        "sticks": int(mixture.sticks),
+        "markets": ["same", "own", "types"].index(mixture.markets),
+        "n_markets": len(model.market_sizes),
+        "n_mixes": mixture.n_mixes,
+        "market": model.market + 1,
+        "n_covariates": len(model.covariates),
+        "covariates": model.covariates,
+        "base_mean": base.mean,
+        "base_kappa": base.kappa,
+        "base_nu": base.nu,
+        "base_scale": (base.scale + base.scale.T) / 2,
+        "effect_sd": EFFECT_SD,
+        "fixed_concentration": [fixed or 0.0 for fixed in mixture.concentrations],
+        "concentration_prior": CONCENTRATION_PRIORS,
+        "whitener": preconditioner.whitener,
+        "n_latent": len(preconditioner.unit_centre),
+        "unit_centre": preconditioner.unit_centre,
+        "unit_root": preconditioner.unit_root,
+        **model.likelihood.stan_data(),
+    }

@@ -1,0 +1,144 @@
+"""Between a `State` and the parameters of stan/blocks/parameters.stan."""
+
+import numpy as np
+from scipy.special import log_expit, wrightomega
+
+from pybnp.arrays import Bools, Floats, Ints
+from pybnp.engines.nuts.data import Preconditioner
+from pybnp.model.model import Model, State
+
+Parameters = dict[str, Floats]
+# Stan flattens these column by column, and the rest row by row.
+_MATRICES = ("unit_raw", "white_effects", "mix_raw")
+
+
+def to_parameters(model: Model, maps: Preconditioner, state: State) -> Parameters:
+    """The parameters at a state, in the order of their declaration."""
+    mixture, p = model.mixture, model.n_terms
+    unit_raw = np.zeros((0, p))
+    if len(maps.unit_centre):
+        deviations = (state.coefficients.T - maps.unit_centre)[:, :, None]
+        unit_raw = np.linalg.solve(maps.unit_root, deviations)[:, :, 0]
+    roots = np.linalg.solve(maps.whitener, state.roots)[: _n_spread(model)]
+    mix_raw = np.zeros((0, mixture.n_components))
+    if mixture.markets != "same":
+        # A mix fixes its gammas only up to their sum, whose mean is the concentration.
+        log_concentration = np.log(state.concentrations[1])
+        log_shapes = log_concentration + state.log_top_weights
+        log_gammas = log_concentration + state.log_mixes
+        mix_raw = -log_shapes - np.log(wrightomega(-log_gammas - log_shapes))
+    parameters = {
+        "unit_raw": unit_raw,
+        "white_mean": (state.means - model.base.mean) @ maps.whitener,
+        "root_log_diagonal": np.log(roots.diagonal(axis1=1, axis2=2)),
+        "root_below": roots[:, *_below(model)],
+        "white_effects": state.effects @ maps.whitener,
+        "breaks": _breaks(state.log_top_weights),
+        "mix_raw": mix_raw,
+        "type_breaks": _breaks(state.log_type_weights),
+        "log_concentration": np.log(state.concentrations[_learned(model)]),
+    }
+    if model.likelihood.shared_name:
+        parameters[model.likelihood.shared_name] = state.shared
+    return parameters
+
+
+def to_state(model: Model, maps: Preconditioner, parameters: Parameters) -> State:
+    """The state at some parameters. Its labels and types are yet to be drawn."""
+    mixture, p, count = model.mixture, model.n_terms, model.mixture.n_components
+    unwhitener = np.linalg.inv(maps.whitener)
+    coefficients = model.likelihood.observed
+    if len(maps.unit_centre):
+        deviations = np.einsum("nab,nb->an", maps.unit_root, parameters["unit_raw"])
+        coefficients = np.ascontiguousarray(maps.unit_centre.T + deviations)
+    roots = np.repeat(np.linalg.cholesky(model.prior_precision)[None], count, axis=0)
+    if _n_spread(model):
+        roots = np.exp(parameters["root_log_diagonal"])[:, :, None] * np.eye(p)
+        roots[:, *_below(model)] = parameters["root_below"]
+        roots = maps.whitener @ roots
+    concentrations = np.array([fixed or 0.0 for fixed in mixture.concentrations])
+    concentrations[_learned(model)] = np.exp(parameters["log_concentration"])
+    log_top_weights = _log_weights(parameters["breaks"])
+    log_mixes = log_top_weights[None]
+    if mixture.markets != "same":
+        raw = parameters["mix_raw"]
+        log_gammas = raw - np.exp(np.fmin(-raw - np.log(concentrations[1]) - log_top_weights, 300))
+        log_mixes = log_gammas - np.logaddexp.reduce(log_gammas, axis=1, keepdims=True)
+    return State(
+        coefficients=np.zeros((p, model.n_units)) if coefficients is None else coefficients,
+        labels=np.zeros(model.n_units, dtype=np.int64),
+        means=model.base.mean + parameters["white_mean"] @ unwhitener,
+        roots=roots,
+        effects=parameters["white_effects"] @ unwhitener,
+        log_top_weights=log_top_weights,
+        log_mixes=log_mixes,
+        market_mix=np.arange(len(model.market_sizes)) % mixture.n_mixes,
+        log_type_weights=_log_weights(parameters["type_breaks"]),
+        concentrations=concentrations,
+        shared=parameters.get(model.likelihood.shared_name or "", np.empty(0)).copy(),
+    )
+
+
+def inverse_metric(model: Model, maps: Preconditioner, state: State) -> Floats:
+    """Each parameter's variance given all the others, roughly, in Stan's flat order.
+
+    Components grow and shrink as a chain runs, so no size counts as less than the average.
+    """
+    mixture, base, n = model.mixture, model.base, model.n_units
+    count = mixture.n_components
+    sizes = np.maximum(n * state.overall_weights(model.market_sizes), n / count)
+    spread = sizes[: _n_spread(model), None] + base.nu
+    # With markets, the top weights feel the units only where a Dirichlet shape is small.
+    shapes = state.concentrations[1] * np.exp(state.log_top_weights)
+    held = sizes
+    if mixture.markets != "same":
+        held = mixture.n_mixes * (1 + shapes) + sizes / (1 + shapes**2)
+    mix_sizes = np.bincount(state.market_mix, model.market_sizes, mixture.n_mixes)
+    mix_counts = np.maximum(mix_sizes, n / mixture.n_mixes)[:, None] * np.maximum(
+        np.exp(state.log_mixes), 1 / count
+    )
+    types = np.bincount(state.market_mix, minlength=len(state.log_type_weights))
+    variances = {
+        "unit_raw": 1.0,
+        "white_mean": 1 / (sizes[:, None] + base.kappa * bool(len(spread))),
+        "root_log_diagonal": 0.5 / spread,
+        "root_below": 1 / spread,
+        "white_effects": 1 / n,
+        "breaks": _break_variances(held),
+        "mix_raw": 1 / (1 + shapes + mix_counts),
+        "type_breaks": _break_variances(types[: len(state.log_type_weights)] + 2.0),
+        "log_concentration": 1 / np.array([count, held.sum(), len(types)])[_learned(model)],
+        model.likelihood.shared_name: maps.shared_variance,
+    }
+    return np.concatenate(
+        [
+            np.broadcast_to(variances[name], value.shape).ravel("F" if name in _MATRICES else "C")
+            for name, value in to_parameters(model, maps, state).items()
+        ]
+    )
+
+
+def _n_spread(model: Model) -> int:
+    return 0 if model.mixture.covariance == "none" else model.mixture.n_components
+
+
+def _below(model: Model) -> tuple[Ints, Ints]:
+    """Rows and columns of the free entries below a root's diagonal, column by column."""
+    columns, rows = np.triu_indices(model.n_terms if model.mixture.covariance == "full" else 0, 1)
+    return rows, columns
+
+
+def _learned(model: Model) -> Bools:
+    return np.array([fixed is None for fixed in model.mixture.concentrations])
+
+
+def _breaks(log_weights: Floats) -> Floats:
+    return log_weights[:-1] - np.logaddexp.accumulate(log_weights[::-1])[::-1][1:]
+
+
+def _log_weights(breaks: Floats) -> Floats:
+    return np.append(log_expit(breaks), 0) + np.append(0, np.cumsum(log_expit(-breaks)))
+
+
+def _break_variances(counts: Floats) -> Floats:
+    return 1 / counts[:-1] + 1 / (counts.sum() - counts.cumsum())[:-1]

@@ -1,0 +1,132 @@
+"""Chains of one engine, advanced in rounds until they pass the checks."""
+
+import math
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from pybnp.arrays import Floats
+from pybnp.engines.gibbs.sampler import GibbsSampler
+from pybnp.engines.nuts.sampler import StanSampler
+from pybnp.engines.recording import Batch, Thinning, stack_traces
+from pybnp.engines.verdict import Verdict, judge
+from pybnp.engines.workers import Workers
+from pybnp.model.model import Draws, Model
+
+_TRACE_PER_CHAIN = 2048
+_SNAPSHOTS = 1600
+_FEWEST_SNAPSHOTS = 240
+_SNAPSHOT_BYTES = 400e6
+_ROUNDING = 64
+
+
+@dataclass
+class Run:
+    """The chains' positions and what they have recorded."""
+
+    sampler: GibbsSampler | StanSampler
+    chains: list[Any]
+    batches: list[list[Batch]] = field(default_factory=list)
+    taken: int = 0
+
+    @property
+    def kept(self) -> int:
+        """Draws per chain that count, once early ones have been outgrown."""
+        return sum(batch.count for batch in self.batches[0])
+
+    def advance(self, total: int, workers: Workers, progress: bool, keep_all: bool = False) -> None:
+        """Bring every chain to `total` draws. With `keep_all`, each enters the trace."""
+        self.batches = self.batches or [[] for _ in self.chains]
+        for batches in self.batches:
+            # A run that had to grow was slow to mix, so its first quarter is more warm-up.
+            while batches and not keep_all and 4 * (batches[0].first + batches[0].count) <= total:
+                del batches[0]
+        thinning = _thinning(self.sampler.model, total - self.taken + self.kept, len(self.chains))
+        thinning = Thinning(1, thinning.snapshots) if keep_all else thinning
+        for batches in self.batches:
+            for batch in batches:
+                batch.thin(thinning)
+        with tqdm(
+            desc=f"{self.sampler.name.capitalize()}, {len(self.chains)} chains",
+            initial=self.taken * len(self.chains),
+            total=total * len(self.chains),
+            unit=" draws",
+            leave=False,
+            disable=not progress,
+        ) as bar:
+            self._run_pieces(total, thinning, workers, bar)
+        self.taken = total
+
+    def _run_pieces(self, total: int, thinning: Thinning, workers: Workers, bar: Any) -> None:
+        sampler = self.sampler
+        executor = workers.gibbs if isinstance(sampler, GibbsSampler) else workers.stan
+        task: Any = sampler.advance
+        live = isinstance(sampler, StanSampler) and workers.local
+        if live:
+            task = partial(task, on_draw=bar.update, cancel=workers.cancel)
+        running: dict[Future[Any], int] = {}
+
+        def submit(number: int, first: int) -> None:
+            if first < total:
+                count = math.ceil((total - first) / math.ceil((total - first) / sampler.piece))
+                running[executor.submit(task, self.chains[number], first, count, thinning)] = number
+
+        try:
+            for number in range(len(self.chains)):
+                submit(number, self.taken)
+            while running:
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    number = running.pop(future)
+                    self.chains[number], batch = future.result()
+                    self.batches[number].append(batch)
+                    bar.update(0 if live else batch.count)
+                    submit(number, batch.first + batch.count)
+        finally:
+            # Our own pools are shut down as a whole; the user's must only be rid of our tasks.
+            for future in () if workers.local else running:
+                future.cancel()
+
+    def trace(self) -> dict[str, Floats]:
+        """Each traced quantity as (chain, draw, ...)."""
+        return stack_traces(self.batches)
+
+    def verdict(self, required_ess: float) -> Verdict:
+        divergences = sum(batch.divergences for chain in self.batches for batch in chain)
+        return judge(self.trace(), required_ess, divergences / (self.kept * len(self.chains)))
+
+    def draws(self) -> Draws:
+        return Draws.of(
+            [s for chain in self.batches for batch in chain for s in batch.snapshots.values()]
+        )
+
+    def unit_means(self) -> Floats:
+        """Each unit's posterior mean in the user's units, (n, p)."""
+        total: Any = sum(batch.coefficient_sum for chain in self.batches for batch in chain)
+        return total / (self.kept * len(self.chains))
+
+    def next_total(self, verdict: Verdict) -> int | None:
+        """How many draws per chain should pass, or None at the cap."""
+        cap = int(self.sampler.max_draws * max(verdict.required_ess / 100, 1))
+        if self.taken >= cap:
+            return None
+        growth = max(
+            1.15 * verdict.required_ess / max(verdict.min_ess, 1),
+            (verdict.max_rhat - 1) / (verdict.allowed_rhat - 1),
+        )
+        # Early estimates of ESS are noisy, so a round at most doubles the run.
+        total = self.taken * min(max(growth, 1.4), 2)
+        return min(_ROUNDING * math.ceil(total / _ROUNDING), cap)
+
+
+def _thinning(model: Model, draws: int, n_chains: int) -> Thinning:
+    p, count = model.n_terms, model.mixture.n_components
+    size = (4 * p + 1) * model.n_units + 8 * count * (p * p + model.mixture.n_mixes)
+    snapshots = min(max(_SNAPSHOT_BYTES / size, _FEWEST_SNAPSHOTS), _SNAPSHOTS)
+
+    def every(count: float, limit: float) -> int:
+        return int(2 ** max(math.ceil(math.log2(count / limit)), 0))
+
+    return Thinning(every(draws, _TRACE_PER_CHAIN), every(draws, max(snapshots / n_chains, 2)))

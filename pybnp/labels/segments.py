@@ -1,0 +1,97 @@
+"""The segments that a fit reports: peaks that carry real weight and that the draws agree on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp
+
+from pybnp.arrays import Floats, Ints
+from pybnp.labels import peaks
+from pybnp.labels.partition import align, best_draw, binder, indicators, spaced
+from pybnp.model.heterogeneity import Mixture
+from pybnp.model.model import Draws
+
+MIN_SHARE = 0.025
+_PEAK_DRAWS = 300
+
+
+@dataclass(frozen=True)
+class Segments:
+    """s segments, largest first, over d draws of k components."""
+
+    of_component: Floats  # (d, k, s) 1 where a component is part of a segment; none for the rest
+    shares: Floats  # (d, s)
+    memberships: Floats  # (s, n) probabilities; what they lack of 1 is the remainder's
+    count_probabilities: Floats  # of 0, 1, 2, ... peaks of real weight
+
+    def average(self, weights: Floats, values: Floats) -> Floats:
+        """Each segment's weighted mean of (d, k, p) values, (d, s, p); NaN where it is absent."""
+        mass = (self.of_component * weights[:, :, None]).transpose(0, 2, 1)
+        with np.errstate(invalid="ignore"):
+            return mass @ values / mass.sum(axis=2, keepdims=True)
+
+    def presence(self, n_chains: int) -> Floats:
+        """The share of each chain's draws in which each segment has real weight, (chains, s)."""
+        present = self.shares > np.minimum(MIN_SHARE, self.shares.mean(axis=0)) / 2
+        return present.reshape(n_chains, -1, present.shape[1]).mean(axis=1)
+
+
+def find_segments(draws: Draws, mixture: Mixture, weights: Floats) -> Segments:
+    """Name the segments, given each draw's (d, k) component weights over all markets."""
+    labels, count = draws.arrays["labels"], mixture.n_components
+    sampled = spaced(len(draws), _PEAK_DRAWS)
+    leaders = np.array([_peaks(draws, weights, draw) for draw in sampled])
+    heavy = [
+        np.sum(np.bincount(leader, weight) >= MIN_SHARE)
+        for leader, weight in zip(leaders, weights[sampled], strict=True)
+    ]
+    if mixture.sticks:
+        by_peak = np.take_along_axis(leaders, labels[sampled].astype(np.int64), axis=1)
+        group, memberships = _distinct_peaks(draws, weights, indicators(best_draw(by_peak, binder)))
+    else:
+        # The user asked for this many, so they are matched and never merged.
+        start = (np.arange(count)[:, None] == best_draw(labels, binder)).astype(float)
+        group, memberships = align(labels, count, start, one_to_one=True)
+    of_component = (group[:, :, None] == np.arange(len(memberships))).astype(float)
+    shares = np.einsum("dk,dks->ds", weights, of_component)
+    order = np.argsort(-shares.mean(axis=0), kind="stable")
+    if mixture.sticks:
+        order = order[: max(int(np.sum(shares.mean(axis=0) >= MIN_SHARE)), 1)]
+    return Segments(
+        of_component[:, :, order],
+        shares[:, order],
+        memberships[order],
+        np.bincount(heavy) / len(heavy),
+    )
+
+
+def _peaks(draws: Draws, weights: Floats, draw: int) -> Ints:
+    arrays = draws.arrays
+    occupied = np.flatnonzero(np.bincount(arrays["labels"][draw]))
+    return peaks.peaks_of(weights[draw], arrays["means"][draw], arrays["roots"][draw], occupied)
+
+
+def _distinct_peaks(draws: Draws, weights: Floats, memberships: Floats) -> tuple[Ints, Floats]:
+    """Merge groups until the posterior mean density dips between all that are left.
+
+    A dip that moves from draw to draw averages away: the data cannot tell its sides apart.
+    """
+    labels, means, roots = (draws.arrays[name] for name in ("labels", "means", "roots"))
+    sampled = spaced(len(draws), _PEAK_DRAWS)
+    while len(memberships) > 1:
+        group, memberships = align(labels[sampled], weights.shape[1], memberships)
+        alive = np.flatnonzero(memberships.any(axis=1))
+        mass = (group[:, :, None] == alive) * weights[sampled, :, None]
+        places = np.einsum("dks,dkp->sp", mass, means[sampled]) / mass.sum(axis=(0, 1))[:, None]
+        memberships = memberships[alive]
+        if len(alive) == 1:
+            break
+        points = peaks.paths(places)
+        log_density = logsumexp(
+            [peaks.log_mixture(points, weights[d], means[d], roots[d]) for d in sampled], axis=0
+        )
+        merged = indicators(peaks.join(len(places), log_density))
+        if len(merged) == len(places):
+            break
+        memberships = merged @ memberships
+    return align(labels, weights.shape[1], memberships, rounds=1)

@@ -1,0 +1,74 @@
+"""The seam between a likelihood and everything else."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pybnp.arrays import Floats
+from pybnp.model.scale import Scale
+
+
+class Likelihood(ABC):
+    """One table's rows as a function of each unit's p standardised coefficients.
+
+    A likelihood knows nothing of segments or markets. `shared` is an unconstrained vector of its
+    own parameters, such as a log error SD; the defaults here suit a likelihood that has none.
+    """
+
+    program: ClassVar[str]
+    """The Stan program's name."""
+
+    shared_name: ClassVar[str | None] = None
+    """What that program calls `shared`, which it declares after the population's parameters."""
+
+    n_units: int
+    scale: Scale
+    """From standardised coefficients to the user's."""
+
+    observed: Floats | None = None
+    """The (p, n) coefficients themselves, where they are the data."""
+
+    @abstractmethod
+    def evaluate(self, coefficients: Floats, shared: Floats) -> tuple[Floats, Floats]:
+        """Each unit's log-likelihood (n,) and its gradient (p, n) at (p, n) coefficients."""
+
+    def expected(self, coefficients: Floats, shared: Floats) -> Floats:
+        """The prediction for each of the table's rows."""
+        raise NotImplementedError
+
+    def pointwise(self, coefficients: Floats, shared: Floats) -> Floats:
+        """Each observation's log-likelihood in the user's units, in the order of their units."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def stan_data(self) -> dict[str, Any]:
+        """The data that the Stan program declares for itself."""
+
+    @abstractmethod
+    def stan_cost(self) -> float:
+        """Roughly how many microseconds this likelihood adds to one gradient in Stan."""
+
+    def first_shared(self) -> Floats:
+        """A value of the shared parameters to start from."""
+        return np.empty(0)
+
+    def draw_shared(self, coefficients: Floats, shared: Floats, rng: np.random.Generator) -> Floats:
+        """An update of the shared parameters that keeps their conditional posterior."""
+        return shared
+
+    def report_shared(self, shared: Floats) -> dict[str, float]:
+        """The shared parameters that users see, by name and in their units."""
+        return {}
+
+    def information(self, coefficients: Floats, shared: Floats) -> Floats:
+        """Minus each unit's Hessian, (p, p, n). It only tunes samplers, so differences suffice."""
+        step = 1e-5
+        _, gradient = self.evaluate(coefficients, shared)
+        rows = np.array(
+            [
+                gradient - self.evaluate(coefficients + step * direction[:, None], shared)[1]
+                for direction in np.eye(len(coefficients))
+            ]
+        )
+        return (rows + rows.transpose(1, 0, 2)) / (2 * step)

@@ -1,0 +1,46 @@
+"""What one state says about the population, in the user's units."""
+
+import numpy as np
+
+from pybnp.arrays import Floats
+from pybnp.model.heterogeneity import Covariance
+from pybnp.model.model import State
+from pybnp.model.scale import Scale
+from pybnp.numerics import apply_by_group, invert_lower, pick
+
+
+def component_covariances(state: State) -> Floats:
+    """The components' standardised covariances, (k, p, p)."""
+    spreads = invert_lower(state.roots)
+    return spreads.transpose(0, 2, 1) @ spreads
+
+
+def component_means(state: State, scale: Scale, covariance: Covariance) -> Floats:
+    """Each component's mean coefficients at average covariates, (k, p)."""
+    if covariance == "none" or scale.linear:
+        return scale.to_user(state.means)
+    variances = component_covariances(state).diagonal(axis1=1, axis2=2)
+    return scale.normal_mean_to_user(state.means, variances)
+
+
+def mixture_covariance(
+    state: State, weights: Floats, scale: Scale, covariance: Covariance
+) -> Floats:
+    """The (p, p) covariance of the mixture with (k,) weights, before any sign is held."""
+    offsets = state.means - weights @ state.means
+    total = offsets.T * weights @ offsets
+    if covariance != "none":
+        total += np.tensordot(weights, component_covariances(state), 1)
+    return scale.covariance_to_user(total)
+
+
+def draw_units(
+    state: State, covariance: Covariance, weights: Floats, uniforms: Floats, normals: Floats
+) -> Floats:
+    """New units from (k, n) weights and (n,) and (p, n) noise: their (p, n) residuals."""
+    labels = pick(weights, uniforms)
+    residuals = np.take(state.means.T, labels, axis=1)
+    if covariance != "none":
+        spreads = invert_lower(state.roots).transpose(0, 2, 1).copy()
+        residuals += apply_by_group(spreads, normals, labels)
+    return residuals

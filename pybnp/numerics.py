@@ -1,0 +1,199 @@
+"""Compiled building blocks. The last axis of every array runs over units, so loops vectorise."""
+
+import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from pybnp.arrays import Floats, Ints
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Full fastmath would assume that NaN never occurs, and a sampler must be able to reject one.
+_OPTIONS: dict[str, Any] = {
+    "cache": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"contract", "reassoc", "arcp", "nsz"},
+}
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on first use and keep the result on disk."""
+    return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Compile a scalar function into the loops that call it."""
+    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+
+
+@inlined
+def exp_nonpositive(x: float) -> float:
+    """exp(x) for x <= 0, to 13 digits. A call to libm's exp would stop a loop from vectorising."""
+    bounded = x if x > -600.0 else -600.0
+    twos = np.int32(bounded * 1.4426950408889634 - 0.5)
+    rest = bounded - twos * 0.6931471805599453
+    series = 0.0
+    for coefficient in _TAYLOR:
+        series = series * rest + coefficient
+    power = np.int64((np.int64(twos) + 1023) << 52).view(np.float64)
+    return series * power if x > -600.0 else 0.0
+
+
+@kernel
+def cholesky(matrices: Floats) -> Floats:
+    """Lower Cholesky factors of (p, p, n) matrices; NaN where one is not positive definite."""
+    p, _, n = matrices.shape
+    factor = np.zeros((p, p, n))
+    rest = np.empty(n)
+    for a in range(p):
+        for b in range(a + 1):
+            for i in range(n):
+                rest[i] = matrices[a, b, i]
+            for c in range(b):
+                for i in range(n):
+                    rest[i] -= factor[a, c, i] * factor[b, c, i]
+            if a == b:
+                for i in range(n):
+                    factor[a, a, i] = math.sqrt(rest[i])
+            else:
+                for i in range(n):
+                    factor[a, b, i] = rest[i] / factor[b, b, i]
+    return factor
+
+
+@kernel
+def solve(factor: Floats, right: Floats, transposed: bool) -> Floats:
+    """Solve L x = right, or L' x = right, for (p, p, n) lower factors L and (p, n) vectors."""
+    p, n = right.shape
+    solution = np.empty((p, n))
+    rest = np.empty(n)
+    for step in range(p):
+        a = p - 1 - step if transposed else step
+        for i in range(n):
+            rest[i] = right[a, i]
+        for earlier in range(step):
+            b = p - 1 - earlier if transposed else earlier
+            row, column = max(a, b), min(a, b)
+            for i in range(n):
+                rest[i] -= factor[row, column, i] * solution[b, i]
+        for i in range(n):
+            solution[a, i] = rest[i] / factor[a, a, i]
+    return solution
+
+
+@kernel
+def invert_lower(factors: Floats) -> Floats:
+    """Inverses of (k, p, p) lower triangular matrices."""
+    count, p, _ = factors.shape
+    inverse = np.zeros((count, p, p))
+    for k in range(count):
+        for a in range(p):
+            inverse[k, a, a] = 1 / factors[k, a, a]
+            for b in range(a):
+                total = 0.0
+                for c in range(b, a):
+                    total += factors[k, a, c] * inverse[k, c, b]
+                inverse[k, a, b] = -total * inverse[k, a, a]
+    return inverse
+
+
+@kernel
+def apply_by_group(maps: Floats, features: Floats, group: Ints) -> Floats:
+    """Each unit's (f, n) features times its group's map, from (g, p, f) maps. Returns (p, n)."""
+    _, p, n_features = maps.shape
+    result = np.empty((p, len(group)))
+    own = np.empty(n_features)
+    for i in range(len(group)):
+        g = np.uint64(group[i])
+        for f in range(n_features):
+            own[f] = features[f, i]
+        for a in range(p):
+            total = 0.0
+            for f in range(n_features):
+                total += maps[g, a, f] * own[f]
+            result[a, i] = total
+    return result
+
+
+@kernel
+def products_by_group(values: Floats, features: Floats, group: Ints, n_groups: int) -> Floats:
+    """Sum over each group's units of (p, n) values times (f, n) features. Returns (g, p, f)."""
+    p, n_features = len(values), len(features)
+    result = np.zeros((n_groups, p, n_features))
+    own = np.empty(n_features)
+    for i in range(len(group)):
+        g = np.uint64(group[i])
+        for f in range(n_features):
+            own[f] = features[f, i]
+        for a in range(p):
+            value = values[a, i]
+            for f in range(n_features):
+                result[g, a, f] += value * own[f]
+    return result
+
+
+@kernel
+def sum_by_group(values: Floats, group: Ints, n_groups: int) -> Floats:
+    """Sum (p, n) values over each group's units. Returns (p, g)."""
+    result = np.zeros((len(values), n_groups))
+    for i in range(len(group)):
+        g = np.uint64(group[i])
+        for a in range(len(values)):
+            result[a, g] += values[a, i]
+    return result
+
+
+@kernel
+def normalize(log_terms: Floats) -> tuple[Floats, Floats]:
+    """Turn (k, n) log terms into probabilities over k. Also returns the n log totals."""
+    count, n = log_terms.shape
+    largest = np.full(n, -np.inf)
+    total = np.zeros(n)
+    probabilities = np.empty((count, n))
+    for k in range(count):
+        for i in range(n):
+            largest[i] = log_terms[k, i] if log_terms[k, i] > largest[i] else largest[i]
+    for k in range(count):
+        for i in range(n):
+            probabilities[k, i] = exp_nonpositive(log_terms[k, i] - largest[i])
+            total[i] += probabilities[k, i]
+    for k in range(count):
+        for i in range(n):
+            probabilities[k, i] /= total[i]
+    for i in range(n):
+        total[i] = largest[i] + math.log(total[i])
+    return probabilities, total
+
+
+@kernel
+def pick(probabilities: Floats, uniforms: Floats) -> Ints:
+    """One category for each column of (k, n) probabilities, by inverting its distribution."""
+    count, n = probabilities.shape
+    picked = np.zeros(n, np.int64)
+    below = np.zeros(n)
+    for k in range(count - 1):
+        for i in range(n):
+            below[i] += probabilities[k, i]
+            picked[i] += below[i] <= uniforms[i]
+    return picked
+
+
+def on_grid(values: Floats) -> Floats:
+    """Round standardised data to single precision.
+
+    Cents and dollars standardise to numbers that differ in the last bits. Rounding makes them
+    equal, so that a change of units changes no draw.
+    """
+    return values.astype(np.float32).astype(np.float64)
+
+
+def one_thread() -> AbstractContextManager[Any]:
+    """Keep BLAS to one thread: chains fill the cores, and threads would change the rounding."""
+    return threadpool_limits(1, user_api="blas")

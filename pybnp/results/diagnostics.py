@@ -1,0 +1,48 @@
+"""The verdict on convergence, and the figures behind it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from pybnp.engines.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """Whether a fit can be trusted. `table` has R-hat and bulk ESS for each judged quantity."""
+
+    converged: bool
+    engine: str
+    reason: str
+    chains: int
+    draws: int
+    max_rhat: float
+    min_ess: float
+    divergent_share: float
+    failures: tuple[str, ...]
+    table: pd.DataFrame = field(repr=False, compare=False)
+
+    def __str__(self) -> str:
+        figures = (
+            f"R-hat at most {self.max_rhat:.3f} and bulk ESS at least {self.min_ess:.0f} over "
+            f"{len(self.table)} label-free quantities"
+        )
+        verdict = f"Converged: {figures}."
+        if not self.converged:
+            verdict = f"NOT CONVERGED: {'; '.join(self.failures)}."
+        return (
+            f"{verdict}\nEngine: {self.engine} ({self.reason}); "
+            f"{self.chains} chains of {self.draws:,} draws."
+        )
+
+
+def verdict_table(verdict: Verdict, labels: dict[str, list[pd.Index]]) -> pd.DataFrame:
+    """One row for each judged number. `labels` names the axes of each quantity."""
+    rows = []
+    for name, rhats in verdict.rhat.items():
+        for place in np.ndindex(rhats.shape):
+            element = ", ".join(str(axis[i]) for axis, i in zip(labels[name], place, strict=True))
+            rows.append((name, element, float(rhats[place]), float(verdict.ess[name][place])))
+    table = pd.DataFrame(rows, columns=["quantity", "element", "rhat", "ess"])
+    return table.dropna().set_index(["quantity", "element"])

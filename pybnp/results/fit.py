@@ -1,0 +1,212 @@
+"""What every fit offers, whatever its likelihood."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pybnp import arviz_bridge
+from pybnp.engines.posterior import Posterior
+from pybnp.model.heterogeneity import Heterogeneity
+from pybnp.model.population import mixture_covariance
+from pybnp.results.contrasts import contrast
+from pybnp.results.diagnostics import Diagnostics, verdict_table
+from pybnp.results.intervals import describe
+from pybnp.results.segmentation import Segmentation
+from pybnp.results.summary import Summary, summarize
+from pybnp.tables.units import Units
+
+_SAMPLER_FIGURES = ("lp", "acceptance_rate", "step_size", "n_steps", "diverging", "energy")
+
+
+class Fit:
+    """A fitted model. Tables are in the user's units, and intervals are central, 95% by default."""
+
+    title = "Model"
+
+    def __init__(
+        self,
+        layout: Any,
+        terms: tuple[str, ...],
+        units: Units,
+        heterogeneity: Heterogeneity,
+        posterior: Posterior,
+        data_notes: tuple[str, ...],
+    ) -> None:
+        self.layout = layout
+        self.terms = pd.Index(terms, name="term")
+        self.units = units
+        self.heterogeneity = heterogeneity
+        self.posterior = posterior
+        self.data_notes = data_notes
+
+    @cached_property
+    def segmentation(self) -> Segmentation:
+        return Segmentation(self.posterior, self.units)
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        """The verdict on convergence: `.converged`, `.engine` and the figures behind it."""
+        posterior, verdict = self.posterior, self.posterior.verdict
+        failures = verdict.failures
+        if disputed := self.segmentation.disputed:
+            failures.append(f"the chains disagree on whether segments {disputed} exist")
+        return Diagnostics(
+            converged=not failures,
+            engine=posterior.engine,
+            reason=posterior.reason,
+            chains=posterior.n_chains,
+            draws=posterior.draws_per_chain,
+            max_rhat=verdict.max_rhat,
+            min_ess=verdict.min_ess,
+            divergent_share=verdict.divergent_share,
+            failures=tuple(failures),
+            table=verdict_table(verdict, self._axes()),
+        )
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader of the results should know about the data and the fit."""
+        notes = [*self.data_notes, *self.posterior.notes]
+        if unstable := self.segmentation.unstable:
+            notes.append(
+                f"Segments {unstable} are too unstable to name: they come and go between draws, or "
+                "the data say little about who is in them. Predictions do not depend on them."
+            )
+        return tuple(notes)
+
+    def coefficients(self, level: float = 0.95) -> pd.DataFrame:
+        """By term: `mean`, `sd`, `lower` and `upper` of the population's mean coefficient."""
+        return describe(self.posterior.trace["population_mean"], self.terms, level)
+
+    def spread(self, level: float = 0.95) -> pd.DataFrame:
+        """By term: `mean`, `sd`, `lower` and `upper` of the coefficient's SD over the units."""
+        return describe(self.posterior.trace["coef_sd"], self.terms, level)
+
+    def covariate_effects(self, level: float = 0.95) -> pd.DataFrame:
+        """By unit covariate and term: how much one more of the covariate moves the coefficient."""
+        if not self.units.covariate_names:
+            raise ValueError("This model was fitted without unit_covariates.")
+        index = pd.MultiIndex.from_product(self._axes()["effects"])
+        return describe(self._traces()["effects"], index, level)
+
+    def covariance(self) -> pd.DataFrame:
+        """The covariance of the coefficients between units that covariates leave unexplained.
+
+        A term that is held to a sign enters as the free coefficient behind it.
+        """
+        posterior = self.posterior
+        each = [
+            mixture_covariance(
+                state,
+                state.overall_weights(posterior.market_sizes),
+                posterior.scale,
+                posterior.mixture.covariance,
+            )
+            for state in posterior.draws
+        ]
+        return pd.DataFrame(np.mean(each, axis=0), self.terms, self.terms)
+
+    def segments(self, level: float = 0.95) -> pd.DataFrame:
+        """By segment, largest first: `share`, `lower` and `upper`.
+
+        Groups too small to name hold the rest of the weight, which is in `.attrs["remainder"]`.
+        """
+        return self.segmentation.shares(level)
+
+    def segment_count(self) -> pd.Series:
+        """The posterior of the number of peaks that hold at least 2.5% of the population."""
+        return self.segmentation.count()
+
+    def segment_coefficients(self, level: float = 0.95) -> pd.DataFrame:
+        """By segment and term: `mean`, `sd`, `lower` and `upper` of the segment's mean."""
+        index = pd.MultiIndex.from_product([self.segmentation.names, self.terms])
+        return describe(self.segmentation.means, index, level)
+
+    def unit_coefficients(self) -> pd.DataFrame:
+        """By unit id: the posterior mean of each term."""
+        return pd.DataFrame(self.posterior.unit_means, self.units.ids, self.terms, copy=True)
+
+    def memberships(self, *, probabilities: bool = False) -> pd.DataFrame:
+        """By unit id: its likeliest `segment` and that `probability`; on request, every segment's."""
+        return self.segmentation.memberships(probabilities)
+
+    def markets(self, level: float | None = 0.95) -> pd.DataFrame:
+        """By market: its share of each segment and, with types, its `type` and that `probability`.
+
+        `level=None` leaves out the intervals.
+        """
+        if self.posterior.mixture.markets == "same":
+            raise ValueError("This model has no markets. Fit it with HDP(market=...).")
+        return self.segmentation.markets(level)
+
+    def market_types(self, level: float | None = 0.95) -> pd.DataFrame:
+        """By type: its `size` as a share of markets, its `markets` and `units`, and its segment mix.
+
+        `level=None` leaves out the intervals.
+        """
+        if self.posterior.mixture.markets != "types":
+            raise ValueError("This model has no types. Fit it with HDP(market=..., types=True).")
+        return self.segmentation.market_types(level)
+
+    def contrast(
+        self,
+        terms: str | Mapping[str, float],
+        *,
+        between: tuple[int, int] | None = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """A term, or a weighted sum of terms, with the posterior probability that it is positive.
+
+        It is given for the population and each segment, or as the difference `between` two segments.
+        """
+        population = self.posterior.trace["population_mean"]
+        return contrast(self.terms, population, self.segmentation, terms, between, level)
+
+    def summary(self) -> Summary:
+        """The verdict and the main tables, as text."""
+        return summarize(self)
+
+    def to_arviz(self) -> Any:
+        """The label-free draws as a `DataTree`, with `coef_mean` and `coef_sd` in its posterior."""
+        traces, axes = self._traces(), self._axes()
+        groups = {"posterior": {name: traces[name] for name in axes if name in traces}}
+        shared = groups["posterior"].pop("shared", None)
+        for number, name in enumerate(self.posterior.shared_names):
+            groups["posterior"][name] = np.take(shared, number, axis=2)
+        # ArviZ reserves the plain name for pointwise values.
+        groups["posterior"]["total_log_likelihood"] = groups["posterior"].pop("log_likelihood")
+        if "lp" in traces:
+            groups["sample_stats"] = {name: traces[name] for name in _SAMPLER_FIGURES}
+            groups["sample_stats"]["diverging"] = traces["diverging"] > 0
+        dims = {name: [str(axis.name) for axis in own] for name, own in axes.items()}
+        coords = {str(axis.name): axis.to_numpy() for own in axes.values() for axis in own}
+        return arviz_bridge.to_tree(groups, dims, coords)
+
+    def __repr__(self) -> str:
+        verdict = "converged" if self.diagnostics.converged else "NOT CONVERGED"
+        count = len(self.segmentation.names)
+        return f"<{self.title}: {len(self.units.ids):,} units, {count} segments, {verdict}>"
+
+    def _traces(self) -> dict[str, Any]:
+        traces = dict(self.posterior.trace)
+        if "effects" in traces:
+            traces["effects"] = traces["effects"] / self.units.covariate_scale[:, None]
+        return traces
+
+    def _axes(self) -> dict[str, list[pd.Index]]:
+        """The labels along each traced quantity, after chain and draw."""
+        points = self.posterior.trace.get("density", np.empty(0)).shape[-1]
+        return {
+            "coef_mean": [self.terms],
+            "coef_sd": [self.terms],
+            "population_mean": [self.terms],
+            "log_likelihood": [],
+            "market_mean": [self.units.markets.rename("market"), self.terms],
+            "density": [pd.RangeIndex(points, name="point")],
+            "effects": [pd.Index(self.units.covariate_names, name="covariate"), self.terms],
+            "shared": [pd.Index(self.posterior.shared_names, name="parameter")],
+            "concentration": [pd.Index(["segments", "markets", "types"], name="level")],
+        }

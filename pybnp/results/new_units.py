@@ -1,0 +1,144 @@
+"""Draws of the coefficients of the units in new data, whether the fit has met them or not."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pybnp.arrays import Floats, Ints
+from pybnp.engines.gibbs.chain import Chain
+from pybnp.engines.gibbs.sweep import nonnegative, tuning
+from pybnp.engines.gibbs.units import update_units
+from pybnp.engines.posterior import Posterior
+from pybnp.likelihoods.base import Likelihood
+from pybnp.model.labels import component_fits, draw_labels
+from pybnp.model.model import Model, State
+from pybnp.model.population import draw_units
+from pybnp.tables.ids import positions
+from pybnp.tables.units import Units
+
+NEW_MARKET, NO_MARKET = -2, -1
+# A new unit's coefficients vary far more than a known one's, so their average takes more draws.
+_NEW_UNIT_DRAWS = 4000
+_SWEEPS_PER_DRAW = 3
+
+
+def market_codes(fitted: Units, units: Units, posterior: Posterior) -> Ints:
+    """Each unit's market among the fitted ones, `NEW_MARKET` or `NO_MARKET`."""
+    if posterior.mixture.markets == "same":
+        return np.full(len(units.ids), NO_MARKET)
+    known = positions(fitted.markets, units.markets)
+    return np.append(np.where(known < 0, NEW_MARKET, known), NO_MARKET)[units.market]
+
+
+def market_weights(posterior: Posterior, state: State) -> Floats:
+    """(m + 2, k) weights, which market codes index: a new market's, then all markets', come last."""
+    mixes = np.exp(state.log_mixes)
+    new = np.exp(state.log_top_weights)
+    if posterior.mixture.markets == "types":
+        new = np.exp(state.log_type_weights) @ mixes
+    return np.vstack([mixes[state.market_mix], new, state.overall_weights(posterior.market_sizes)])
+
+
+@dataclass(frozen=True)
+class History:
+    """Earlier rows of units that the fit has not met."""
+
+    likelihood: Likelihood
+    market: Ints
+    covariates: Floats  # (q, n)
+
+    def states(self, posterior: Posterior) -> Iterator[State]:
+        """For each posterior draw, these units' coefficients and labels given that population.
+
+        One chain runs through the draws, which are all close to one another. The history does
+        not feed back into the population.
+        """
+        codes, market = np.unique(self.market, return_inverse=True)
+        mixture = replace(posterior.mixture, markets="own", n_mixes=len(codes))
+        model = Model(self.likelihood, mixture, posterior.base, market, self.covariates)
+        rng, n = np.random.default_rng(posterior.seed), model.n_units
+
+        def population(draw: State, coefficients: Floats) -> State:
+            return replace(
+                draw,
+                coefficients=coefficients,
+                labels=np.zeros(n, dtype=np.int64),
+                log_mixes=np.log(market_weights(posterior, draw)[codes] + 1e-300),
+                market_mix=np.arange(len(codes)),
+            )
+
+        first = posterior.draws[0]
+        centre = first.overall_weights(posterior.market_sizes) @ first.means
+        state = population(first, np.repeat(centre[:, None], n, axis=1))
+        information = nonnegative(self.likelihood.information(state.coefficients, state.shared))
+        chain = Chain.at(model, state, information, rng)
+        spread = mixture.covariance != "none"
+        with np.errstate(all="ignore"):
+            for _ in tuning(model, chain, 150 if spread else 0):
+                update_units(model, chain)
+        for draw in posterior.draws:
+            state = chain.state = population(draw, chain.state.coefficients)
+            with np.errstate(all="ignore"):
+                if spread:
+                    chain.refresh(model)
+                    for _ in range(_SWEEPS_PER_DRAW):
+                        update_units(model, chain)
+                else:
+                    draw_labels(model, state, component_fits(model, state), rng)
+            yield state
+
+
+@dataclass(frozen=True)
+class UnitSource:
+    """Where each of n units' coefficients come from."""
+
+    posterior: Posterior
+    fitted: Ints  # (n,) its place among the fitted units, or -1
+    in_history: Ints  # (n,) its place in the history, or -1
+    market: Ints  # (n,) market codes
+    covariates: Floats  # (q, n)
+    history: History | None
+
+    @property
+    def _new(self) -> Ints:
+        return np.flatnonzero((self.fitted < 0) & (self.in_history < 0))
+
+    def __len__(self) -> int:
+        count, mixture = len(self.posterior.draws), self.posterior.mixture
+        varies = mixture.n_components > 1 or mixture.covariance != "none"
+        return count * (-(-_NEW_UNIT_DRAWS // count) if varies and len(self._new) else 1)
+
+    def basis(self) -> NDArray[np.str_]:
+        """What each unit's prediction rests on, in words."""
+        return np.select(
+            [self.fitted >= 0, self.in_history >= 0, self.market >= 0, self.market == NEW_MARKET],
+            ["own posterior", "history", "market", "new market"],
+            "population",
+        )
+
+    def __iter__(self) -> Iterator[tuple[Floats, Floats]]:
+        """(p, n) coefficients, with the shared parameters of the same posterior draw."""
+        posterior, new = self.posterior, self._new
+        rng = np.random.default_rng(posterior.seed)
+        codes, which = np.unique(self.market[new], return_inverse=True)
+        known, updated = np.flatnonzero(self.fitted >= 0), np.flatnonzero(self.in_history >= 0)
+        histories = self.history.states(posterior) if self.history else None
+        for state in posterior.draws:
+            coefficients = np.empty((len(state.coefficients), len(self.fitted)))
+            coefficients[:, known] = state.coefficients[:, self.fitted[known]]
+            if histories is not None:
+                coefficients[:, updated] = next(histories).coefficients[:, self.in_history[updated]]
+            if not len(new):
+                yield coefficients, state.shared
+                continue
+            weights = market_weights(posterior, state)[codes].T.copy()
+            shifts = state.shifts(self.covariates[:, new])
+            for _ in range(len(self) // len(posterior.draws)):
+                # All new units share their noise, so none depends on which others are in the table.
+                uniforms = np.full(len(codes), rng.random())
+                normals = np.repeat(rng.standard_normal((len(coefficients), 1)), len(codes), axis=1)
+                drawn = draw_units(state, posterior.mixture.covariance, weights, uniforms, normals)
+                coefficients[:, new] = drawn[:, which] + shifts
+                yield coefficients, state.shared

@@ -1,0 +1,160 @@
+"""Fits whose units are seen through rows of outcomes, and so can predict and score new rows."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pybnp.arrays import Floats, Ints
+from pybnp.errors import DataError
+from pybnp.likelihoods.base import Likelihood
+from pybnp.model.scale import Scale
+from pybnp.numerics import one_thread
+from pybnp.results.fit import Fit
+from pybnp.results.intervals import bounds
+from pybnp.results.new_units import History, UnitSource, market_codes
+from pybnp.results.segmentation import membership_table
+from pybnp.tables.cells import listing
+from pybnp.tables.ids import positions
+from pybnp.tables.read import Data
+from pybnp.tables.units import Units
+
+# Means use every draw. Intervals of a large table use as many as fit in this many numbers.
+_INTERVAL_VALUES = 60_000_000
+_FEWEST_INTERVAL_DRAWS = 100
+
+
+class PredictiveFit(Fit):
+    """A subclass says how its kind of table becomes a likelihood; the rest is the same for all."""
+
+    @classmethod
+    @abstractmethod
+    def likelihood(cls, table: Any, scale: Scale | None = None) -> Likelihood:
+        """The likelihood of a prepared table. New data takes the fitted `scale`."""
+
+    def predict(
+        self,
+        data: Data,
+        *,
+        history: Data | None = None,
+        unit_covariates: Data | None = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """For each row of `data`, with its index: `mean`, `lower`, `upper` and their `basis`.
+
+        A known unit uses its own posterior. A new unit uses its market's mixture, or the
+        population's, updated by its rows in `history` if it has any.
+        """
+        table = self.layout.read(data, outcomes=False, unit_covariates=unit_covariates)
+        expected = self.likelihood(table, self.posterior.scale).expected
+        return self._predict(table, expected, history, unit_covariates, level)
+
+    def log_scores(
+        self, data: Data, *, history: Data | None = None, unit_covariates: Data | None = None
+    ) -> pd.Series:
+        """The log predictive density of each outcome in `data`, indexed like its row.
+
+        On rows that were held out of the fit, their mean is the held-out log score.
+        """
+        table = self.layout.read(data, outcomes=True, unit_covariates=unit_covariates)
+        likelihood = self.likelihood(table, self.posterior.scale)
+        source = self.unit_source(table.units, history, unit_covariates)
+        total: Any = -np.inf
+        with one_thread():
+            for coefficients, shared in source:
+                total = np.logaddexp(total, likelihood.pointwise(coefficients, shared))
+        rows = self._outcome_rows(table)
+        order = np.argsort(rows, kind="stable")
+        scores = total[order] - np.log(len(source))
+        return pd.Series(scores, table.index[rows[order]], name="log_score")
+
+    def memberships(
+        self,
+        history: Data | None = None,
+        *,
+        unit_covariates: Data | None = None,
+        probabilities: bool = False,
+    ) -> pd.DataFrame:
+        """By unit id: its likeliest `segment` and that `probability`; on request, every segment's.
+
+        The units are the fitted ones or, given a `history`, the new units in it.
+        """
+        if history is None:
+            return super().memberships(probabilities=probabilities)
+        ids, earlier = self._history(history, unit_covariates)
+        of_component = self.segmentation.found.of_component
+        with one_thread():
+            states = zip(of_component, earlier.states(self.posterior), strict=True)
+            total: Any = sum(segments[state.labels] for segments, state in states)
+        return membership_table(total.T / len(of_component), ids, probabilities)
+
+    def unit_source(
+        self, units: Units, history: Data | None = None, unit_covariates: Data | None = None
+    ) -> UnitSource:
+        """Draws of the coefficients of a prepared table's units."""
+        earlier, in_history = None, np.full(len(units.ids), -1)
+        if history is not None:
+            ids, earlier = self._history(history, unit_covariates)
+            in_history = positions(ids, units.ids)
+            if list(ids) == [None] == list(units.ids):
+                in_history[:] = 0
+            if (in_history < 0).all():
+                raise DataError(f"No unit of the history ({listing(ids)}) is in the data.")
+        market = market_codes(self.units, units, self.posterior)
+        known = self._known(units.ids)
+        return UnitSource(self.posterior, known, in_history, market, units.covariates.T, earlier)
+
+    def _known(self, ids: pd.Index) -> Ints:
+        return positions(self.units.ids, ids)
+
+    def _row_units(self, table: Any) -> Ints:
+        return table.row_unit
+
+    def _outcome_rows(self, table: Any) -> Ints:
+        """The input's row that stands for each observation."""
+        return table.source_row
+
+    def _history(self, history: Data, unit_covariates: Data | None) -> tuple[pd.Index, History]:
+        table = self.layout.read(history, outcomes=True, unit_covariates=unit_covariates)
+        units = table.units
+        if (known := self._known(units.ids) >= 0).any():
+            raise DataError(
+                f"history is for new units, but {listing(units.ids[known])} took part in the fit. "
+                "Leave their rows out, or fit again with them."
+            )
+        likelihood = self.likelihood(table, self.posterior.scale)
+        market = market_codes(self.units, units, self.posterior)
+        return units.ids, History(likelihood, market, units.covariates.T.copy())
+
+    def _predict(
+        self,
+        table: Any,
+        quantity: Callable[[Floats, Floats], Floats],
+        history: Data | None,
+        unit_covariates: Data | None,
+        level: float,
+    ) -> pd.DataFrame:
+        """Summarise a function of coefficients and shared parameters that has a value per row."""
+        source = self.unit_source(table.units, history, unit_covariates)
+        room = max(_INTERVAL_VALUES // len(table.source_row), _FEWEST_INTERVAL_DRAWS)
+        every = -(-len(source) // room)
+        total = np.zeros(len(table.source_row))
+        kept = np.empty((-(-len(source) // every), len(total)), dtype=np.float32)
+        with one_thread():
+            for number, (coefficients, shared) in enumerate(source):
+                values = quantity(coefficients, shared)
+                total += values
+                if number % every == 0:
+                    kept[number // every] = values
+        given = table.source_row >= 0
+        # Rows that the table leaves out are unavailable alternatives.
+        columns = np.zeros((3, len(table.index)))
+        columns[:, table.source_row[given]] = np.vstack([total / len(source), bounds(kept, level)])[
+            :, given
+        ]
+        basis = np.full(len(table.index), "unavailable", dtype=object)
+        basis[table.source_row[given]] = source.basis()[self._row_units(table)[given]]
+        frame = pd.DataFrame(columns.T, table.index, ["mean", "lower", "upper"])
+        return frame.assign(basis=basis)

@@ -1,0 +1,68 @@
+"""A fit in one screen of text, with the verdict first."""
+
+import textwrap
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from pybnp import arviz_bridge
+from pybnp.arrays import Floats
+from pybnp.results.intervals import describe
+
+if TYPE_CHECKING:
+    from pybnp.results.fit import Fit
+
+
+class Summary(str):
+    """Text that a console or a notebook shows as it is, without quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def with_errors(draws: Floats, index: pd.Index) -> pd.DataFrame:
+    """Summaries of (chain, draw, n) draws, with their Monte Carlo error, ESS and R-hat."""
+    return describe(draws, index, 0.95).assign(
+        mcse=arviz_bridge.mcse(draws),
+        ess=arviz_bridge.bulk_ess(draws).round(),
+        rhat=arviz_bridge.rhat(draws),
+    )
+
+
+def as_text(heading: str, tables: dict[str, pd.DataFrame], notes: tuple[str, ...]) -> Summary:
+    """A heading, titled tables and notes."""
+    parts = [heading]
+    for title, table in tables.items():
+        parts.append(f"{title}\n{table.to_string(float_format=lambda value: f'{value:.4g}')}")
+    parts += [textwrap.fill(f"Note: {note}", 100) for note in notes]
+    return Summary("\n\n".join(parts))
+
+
+def main_tables(fit: "Fit") -> dict[str, pd.DataFrame]:
+    """The tables that a summary shows, by title."""
+    posterior, mixture = fit.posterior, fit.posterior.mixture
+    means = with_errors(posterior.trace["population_mean"], fit.terms)
+    if mixture.n_components > 1 or mixture.covariance != "none":
+        means.insert(4, "spread", fit.spread()["mean"])
+    tables = {"Population means, with 95% intervals": means}
+    if posterior.shared_names:
+        names = pd.Index(posterior.shared_names, name="parameter")
+        tables["Parameters that all units share"] = with_errors(posterior.trace["shared"], names)
+    if fit.units.covariate_names:
+        tables["Effects of the unit covariates"] = fit.covariate_effects()
+    if mixture.n_components > 1:
+        segments = fit.segments()
+        tables[f"Segments (smaller groups hold {segments.attrs['remainder']:.1%})"] = segments
+        by_segment = fit.segment_coefficients()["mean"].unstack("segment")
+        tables["Segment means"] = by_segment.loc[fit.terms]
+        tables["Number of peaks in the population"] = fit.segment_count().to_frame().T
+    if mixture.markets == "types":
+        tables["Market types"] = fit.market_types(None)
+    return tables
+
+
+def summarize(fit: "Fit") -> Summary:
+    """The verdict, the main tables and the notes."""
+    kind = type(fit.heterogeneity).__name__
+    heading = f"{fit.title}, {kind}: {len(fit.units.ids):,} units\n{fit.diagnostics}"
+    return as_text(heading, main_tables(fit), fit.notes)

@@ -1,0 +1,88 @@
+"""Discrete choice from long tables."""
+
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+
+from pybnp.arrays import Ints
+from pybnp.engines.settings import Sampling
+from pybnp.likelihoods.logit import Logit
+from pybnp.model.heterogeneity import Heterogeneity
+from pybnp.model.prior import Prior
+from pybnp.model.scale import Scale
+from pybnp.results.predictive import PredictiveFit
+from pybnp.studies.study import Study, default_heterogeneity, market_column
+from pybnp.tables.choice import ChoiceTable, prepare_choices
+from pybnp.tables.covariates import UnitCovariates
+from pybnp.tables.read import Data
+from pybnp.tables.tasks import NoneLabel
+
+
+class ChoiceFit(PredictiveFit):
+    """A fitted choice model. `predict` gives each alternative's probability in its task."""
+
+    title = "Multinomial logit"
+
+    @classmethod
+    def likelihood(cls, table: ChoiceTable, scale: Scale | None = None) -> Logit:
+        return Logit(table.design, table.task_start, table.task_unit, table.chosen, scale)
+
+    def _known(self, ids: pd.Index) -> Ints:
+        # Without a unit column the ids are tasks, and a task of the same number is another one.
+        return np.full(len(ids), -1) if self.layout.columns.unit is None else super()._known(ids)
+
+    def _row_units(self, table: ChoiceTable) -> Ints:
+        return np.repeat(table.task_unit, np.diff(table.task_start))
+
+    def _outcome_rows(self, table: ChoiceTable) -> Ints:
+        # A chosen None may have no row, and then the task's first row stands for it.
+        chosen = table.source_row[table.chosen]
+        return np.where(chosen < 0, table.source_row[table.task_start[:-1]], chosen)
+
+
+def fit_choice(
+    data: Data,
+    formula: str,
+    *,
+    unit: str | None = None,
+    task: str,
+    alternative: str,
+    kernel: str = "logit",
+    available: str | None = None,
+    none: NoneLabel = None,
+    heterogeneity: Heterogeneity | None = None,
+    unit_covariates: UnitCovariates | None = None,
+    prior: Prior | None = None,
+    **sampling: Unpack[Sampling],
+) -> ChoiceFit:
+    """Fit a mixed logit to a table with a row per unit, task and alternative.
+
+    Args:
+        data: A DataFrame or a path.
+        formula: Such as `"chosen ~ item + price"`. It has no intercept, and a factor loses a level.
+        unit, task, alternative: The columns of ids. Task numbers may restart for each unit.
+        kernel: `"logit"`.
+        available: A column that is 0 where an alternative was not on offer.
+        none: The label of the None alternative, or True where it has no rows.
+        heterogeneity: `DP()` by default, or `Pooled()` without a unit.
+        unit_covariates: Columns, a formula or a table of things that shift a unit's coefficients.
+        prior: Any part of the base measure that should not be scaled to the data.
+        sampling: `engine`, `chains`, `draws`, `min_ess`, `seed`, `executor` and `progress`.
+    """
+    if kernel != "logit":
+        raise ValueError(f"kernel must be 'logit', not {kernel!r}.")
+    heterogeneity = default_heterogeneity(heterogeneity, unit)
+    table = prepare_choices(
+        data,
+        formula,
+        unit=unit,
+        task=task,
+        alternative=alternative,
+        available=available,
+        none=none,
+        market=market_column(heterogeneity),
+        unit_covariates=unit_covariates,
+    )
+    likelihood = ChoiceFit.likelihood(table)
+    return Study(ChoiceFit, table, table.terms, likelihood, heterogeneity, prior).fit(sampling)

@@ -1,0 +1,15 @@
+// Opens a model block. Declares what the likelihood and blocks/population.stan use:
+//   shifts        what the covariates add to each unit's mean
+//   coefficients  each unit's own, where it has any
+//   fits          for the program to fill: each unit's log-likelihood under each candidate
+matrix[n_units, n_terms] shifts = base_means + unit_covariates * (white_effects * unwhitener);
+matrix[n_units, n_terms] coefficients;
+matrix[n_units, n_candidates] fits;
+if (n_latent > 0) {
+  vector[n_units * n_terms] deviations
+      = csr_matrix_times_vector(n_units * n_terms, n_units * n_terms, root_value, root_column,
+                                root_start, to_vector(unit_raw));
+  for (a in 1 : n_terms) {
+    coefficients[ : , a] = unit_centre[ : , a] + deviations[(a - 1) * n_units + 1 : a * n_units];
+  }
+}

@@ -1,0 +1,30 @@
+// The population's data, which every program shares. docs/stan.md describes each item.
+int<lower=1> n_units;
+int<lower=1> n_terms;
+int<lower=1> n_components;
+int<lower=0, upper=2> covariance; // within a component: 0 none, 1 diagonal, 2 full
+int<lower=0, upper=1> sticks; // top weights: 0 Dirichlet, 1 stick-breaking
+int<lower=0, upper=2> markets; // mixes: 0 the same for all, 1 one per market, 2 one per type
+int<lower=1> n_markets;
+int<lower=1> n_mixes;
+array[n_units] int<lower=1, upper=n_markets> market;
+int<lower=0> n_covariates;
+matrix[n_covariates, n_units] covariates;
+
+// Sigma ~ InvWishart(base_nu, base_scale), mu ~ Normal(base_mean, Sigma / base_kappa).
+vector[n_terms] base_mean;
+real<lower=0> base_kappa;
+real<lower=n_terms - 1> base_nu;
+cov_matrix[n_terms] base_scale;
+real<lower=0> effect_sd;
+// Top weights, mixes, types: the concentration, or 0 to learn it from Gamma(shape, rate).
+vector<lower=0>[3] fixed_concentration;
+matrix<lower=0>[3, 2] concentration_prior;
+
+// Changes of variables that speed up sampling and leave the posterior as it is.
+// Whitened coefficients are whitener' (coefficients - base_mean).
+cholesky_factor_cov[n_terms] whitener;
+// Unit i's coefficients are unit_centre[i] + unit_root[i] * unit_raw[i].
+int<lower=0, upper=n_units> n_latent; // n_units, or 0 where coefficients are observed or discrete
+matrix[n_latent, n_terms] unit_centre;
+array[n_latent] matrix[n_terms, n_terms] unit_root;
