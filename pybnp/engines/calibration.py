@@ -62,14 +62,13 @@ def _one_segment(
     """The population's mean and covariance, under Huang and Wand's prior of learned scales."""
     p, (shape, rate) = model.n_terms, _SCALE_PRIOR
     means, covariances = [], []
-    base = BaseMeasure(np.zeros(p), 1e-4, p + 2.0, np.eye(p))
+    base = BaseMeasure(chain.state.means[0], 0.01, p + 2.0, np.eye(p))
     for _ in tuning(model, chain, _ONE_SEGMENT_SWEEPS):
         sweep(replace(model, base=base), chain)
         precision = chain.state.roots[0] @ chain.state.roots[0].T
-        # The mean's prior adds one degree of freedom to the covariance's.
-        scales = chain.rng.gamma(shape + (base.nu + 1) / 2, 1 / (rate + np.diag(precision) / 2))
-        base = replace(base, mean=chain.state.means[0], scale=np.diag(scales))
-        means.append(base.mean)
+        scales = chain.rng.gamma(shape + base.nu / 2, 1 / (rate + np.diag(precision) / 2))
+        base = replace(base, scale=np.diag(scales))
+        means.append(chain.state.means[0])
         covariances.append(np.linalg.inv(precision))
         on_sweep()
     return _late_mean(means), _late_mean(covariances)

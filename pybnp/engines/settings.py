@@ -3,42 +3,29 @@
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Literal, TypedDict, get_args
+from typing import Literal, get_args
 
 Engine = Literal["auto", "stan", "gibbs"]
 
 
-class Sampling(TypedDict, total=False):
-    """Keyword arguments of every fit function. `Settings` has their meanings and defaults."""
-
-    engine: Engine
-    chains: int
-    draws: int | None
-    min_ess: float
-    seed: int | None
-    executor: Executor | None
-    progress: bool
-
-
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """Sampling:
+    engine: "stan", "gibbs", or "auto" for Stan unless it would take over about ten minutes.
+    chains: How many chains to run. They share the cores.
+    draws: Draws per chain. Unset, sampling goes on until the checks pass or a cap is reached.
+    min_ess: The bulk ESS that every label-free quantity must reach.
+    seed: The same seed gives the same fit. Unset, one is drawn and recorded.
+    executor: A `concurrent.futures` executor to run the chains on.
+    progress: Whether to show progress bars.
+    """
+
     engine: Engine = "auto"
-    """Stan, the Gibbs sampler, or Stan unless it would take more than about ten minutes."""
-
     chains: int = 4
-
     draws: int | None = None
-    """Draws per chain. Unset, sampling goes on until the checks pass or a cap is reached."""
-
     min_ess: float = 100
-    """The bulk ESS that every label-free quantity must reach."""
-
     seed: int | None = None
-    """Unset, one is drawn, and the fit records it."""
-
     executor: Executor | None = None
-    """Where chains run. Unset, they share this machine's cores."""
-
     progress: bool = True
 
     def __post_init__(self) -> None:

@@ -29,6 +29,11 @@ class Likelihood(ABC):
     observed: Floats | None = None
     """The (p, n) coefficients themselves, where they are the data."""
 
+    @property
+    def stan_integrates(self) -> bool:
+        """Whether Stan integrates the coefficients out. The log-likelihood must be quadratic."""
+        return False
+
     @abstractmethod
     def evaluate(self, coefficients: Floats, shared: Floats) -> tuple[Floats, Floats]:
         """Each unit's log-likelihood (n,) and its gradient (p, n) at (p, n) coefficients."""

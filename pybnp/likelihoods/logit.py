@@ -82,6 +82,7 @@ class Logit(Likelihood):
             "task_size": self._sizes,
             "chosen": self._chosen - (self._sizes.cumsum() - self._sizes) + 1,
             "design": design.reshape(-1, design.shape[2])[self._row_cell],
+            "signs": np.zeros(design.shape[2], dtype=int),
         }
 
     def stan_cost(self) -> float:

@@ -5,7 +5,7 @@ import numpy as np
 from pybnp.arrays import Floats
 from pybnp.model.model import Model, State
 from pybnp.model.normal import log_densities
-from pybnp.numerics import normalize, pick, sum_by_group
+from pybnp.numerics import cholesky, normalize, pick, solve, sum_by_group
 
 
 def component_fits(model: Model, state: State) -> Floats:
@@ -18,10 +18,10 @@ def component_fits(model: Model, state: State) -> Floats:
     )
 
 
-def draw_labels(model: Model, state: State, fits: Floats, rng: np.random.Generator) -> Floats:
+def draw_labels(model: Model, state: State, fits: Floats, rng: np.random.Generator) -> None:
     """Draw the types with the labels summed out, then the labels.
 
-    Latent classes take their new class's coefficients. Returns each unit's log mixture density.
+    Latent classes take their new class's coefficients.
     """
     if model.mixture.markets == "types":
         n_markets = len(model.market_sizes)
@@ -29,9 +29,30 @@ def draw_labels(model: Model, state: State, fits: Floats, rng: np.random.Generat
         by_market = sum_by_group(by_type, model.market, n_markets)
         probabilities, _ = normalize(by_market + state.log_type_weights[:, None])
         state.market_mix = pick(probabilities, rng.random(n_markets))
-    memberships, log_mixture = normalize(fits + state.unit_log_weights(model))
+    memberships, _ = normalize(fits + state.unit_log_weights(model))
     state.labels = pick(memberships, rng.random(model.n_units))
     if model.mixture.covariance == "none":
         own = np.take(state.means.T, state.labels, axis=1)
         state.coefficients = own + state.shifts(model.covariates)
-    return log_mixture
+
+
+def draw_integrated(model: Model, state: State, rng: np.random.Generator) -> None:
+    """Draw the labels with the coefficients integrated out, then the coefficients.
+
+    The log-likelihood must be quadratic, so that its slope at zero and its curvature are all of it.
+    """
+    zero = np.zeros((model.n_terms, model.n_units))
+    _, slope = model.likelihood.evaluate(zero, state.shared)
+    information = model.likelihood.information(zero, state.shared)
+    shifts, noise = zero + state.shifts(model.covariates), rng.standard_normal(zero.shape)
+    fits, candidates = [], []
+    for mean, root in zip(state.means, state.roots, strict=True):
+        precision, centre = root @ root.T, shifts + mean[:, None]
+        factor = cholesky(information + precision[:, :, None])
+        pull = precision @ centre
+        whitened = solve(factor, slope + pull, False)
+        determinants = np.log(np.diag(root)).sum() - np.log(factor.diagonal()).sum(axis=1)
+        fits.append(determinants + 0.5 * (whitened**2 - pull * centre).sum(axis=0))
+        candidates.append(solve(factor, whitened + noise, True))
+    draw_labels(model, state, np.array(fits), rng)
+    state.coefficients = np.array(candidates)[state.labels, :, np.arange(model.n_units)].T.copy()

@@ -20,6 +20,8 @@ class Scale:
     offset: Floats
     matrix: Floats
     signs: Floats = field(default_factory=lambda: np.zeros(0))
+    outcome: float = 1.0
+    """What one standardised unit of a numeric outcome is in the user's."""
 
     @property
     def linear(self) -> bool:

@@ -14,6 +14,7 @@ from pybnp.model.population import mixture_covariance
 from pybnp.results.contrasts import contrast
 from pybnp.results.diagnostics import Diagnostics, verdict_table
 from pybnp.results.intervals import describe
+from pybnp.results.relevance import relevance
 from pybnp.results.segmentation import Segmentation
 from pybnp.results.summary import Summary, summarize
 from pybnp.tables.units import Units
@@ -70,6 +71,12 @@ class Fit:
     def notes(self) -> tuple[str, ...]:
         """What a reader of the results should know about the data and the fit."""
         notes = [*self.data_notes, *self.posterior.notes]
+        likeliest, named = int(self.segment_count().idxmax()), len(self.segmentation.names)
+        if likeliest > named:
+            notes.append(
+                f"Single draws tend to show {likeliest} peaks, but only {named} can be named: the "
+                "others lie in different places from draw to draw. Predictions use them all."
+            )
         if unstable := self.segmentation.unstable:
             notes.append(
                 f"Segments {unstable} are too unstable to name: they come and go between draws, or "
@@ -91,6 +98,23 @@ class Fit:
             raise ValueError("This model was fitted without unit_covariates.")
         index = pd.MultiIndex.from_product(self._axes()["effects"])
         return describe(self._traces()["effects"], index, level)
+
+    def parameters(self, level: float = 0.95) -> pd.DataFrame:
+        """`mean`, `sd`, `lower` and `upper` of what all units share, such as the error SD `sigma`."""
+        index = pd.Index(self.posterior.shared_names, name="parameter")
+        if index.empty:
+            raise ValueError("This model has no parameters besides its coefficients.")
+        return describe(self.posterior.trace["shared"], index, level)
+
+    def relevance(self, level: float = 0.95) -> pd.DataFrame:
+        """By term: whether it matters through its mean, the unit covariates, or units' own tastes.
+
+        A mean near zero does not make a term irrelevant: units may differ on it in both directions.
+        """
+        effects = self.covariate_effects(level) if self.units.covariate_names else None
+        return relevance(
+            self.coefficients(level), self.covariance(), effects, self.posterior, self.units
+        )
 
     def covariance(self) -> pd.DataFrame:
         """The covariance of the coefficients between units that covariates leave unexplained.

@@ -1,9 +1,15 @@
 """Posterior means and central intervals, as tables."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
 from pybnp.arrays import Floats
+
+# Means use every draw. Intervals of a long table use as many as fit in this many numbers.
+_INTERVAL_VALUES = 40_000_000
+_FEWEST_INTERVAL_DRAWS = 100
 
 
 def bounds(draws: Floats, level: float) -> Floats:
@@ -12,6 +18,19 @@ def bounds(draws: Floats, level: float) -> Floats:
         raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
     quantile = np.nanquantile if np.isnan(draws).any() else np.quantile
     return quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
+
+
+def mean_and_bounds(draws: Iterable[Floats], count: int, level: float) -> pd.DataFrame:
+    """`mean`, `lower` and `upper` for each entry of `count` vectors, in bounded memory."""
+    for number, values in enumerate(draws):
+        if number == 0:
+            every = -(-count // max(_INTERVAL_VALUES // len(values), _FEWEST_INTERVAL_DRAWS))
+            total, kept = np.zeros(len(values)), np.empty((-(-count // every), len(values)))
+        total += values
+        if number % every == 0:
+            kept[number // every] = values
+    lower, upper = bounds(kept, level)
+    return pd.DataFrame({"mean": total / count, "lower": lower, "upper": upper})
 
 
 def describe(draws: Floats, index: pd.Index, level: float) -> pd.DataFrame:

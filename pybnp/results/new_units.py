@@ -32,6 +32,11 @@ def market_codes(fitted: Units, units: Units, posterior: Posterior) -> Ints:
     return np.append(np.where(known < 0, NEW_MARKET, known), NO_MARKET)[units.market]
 
 
+def market_basis(market: Ints) -> NDArray[np.str_]:
+    """The mixture that each market code stands for, in words."""
+    return np.select([market >= 0, market == NEW_MARKET], ["market", "new market"], "population")
+
+
 def market_weights(posterior: Posterior, state: State) -> Floats:
     """(m + 2, k) weights, which market codes index: a new market's, then all markets', come last."""
     mixes = np.exp(state.log_mixes)
@@ -112,11 +117,8 @@ class UnitSource:
 
     def basis(self) -> NDArray[np.str_]:
         """What each unit's prediction rests on, in words."""
-        return np.select(
-            [self.fitted >= 0, self.in_history >= 0, self.market >= 0, self.market == NEW_MARKET],
-            ["own posterior", "history", "market", "new market"],
-            "population",
-        )
+        own = [self.fitted >= 0, self.in_history >= 0]
+        return np.select(own, ["own posterior", "history"], market_basis(self.market))
 
     def __iter__(self) -> Iterator[tuple[Floats, Floats]]:
         """(p, n) coefficients, with the shared parameters of the same posterior draw."""

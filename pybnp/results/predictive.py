@@ -13,17 +13,13 @@ from pybnp.likelihoods.base import Likelihood
 from pybnp.model.scale import Scale
 from pybnp.numerics import one_thread
 from pybnp.results.fit import Fit
-from pybnp.results.intervals import bounds
+from pybnp.results.intervals import mean_and_bounds
 from pybnp.results.new_units import History, UnitSource, market_codes
 from pybnp.results.segmentation import membership_table
 from pybnp.tables.cells import listing
 from pybnp.tables.ids import positions
 from pybnp.tables.read import Data
 from pybnp.tables.units import Units
-
-# Means use every draw. Intervals of a large table use as many as fit in this many numbers.
-_INTERVAL_VALUES = 60_000_000
-_FEWEST_INTERVAL_DRAWS = 100
 
 
 class PredictiveFit(Fit):
@@ -138,23 +134,10 @@ class PredictiveFit(Fit):
     ) -> pd.DataFrame:
         """Summarise a function of coefficients and shared parameters that has a value per row."""
         source = self.unit_source(table.units, history, unit_covariates)
-        room = max(_INTERVAL_VALUES // len(table.source_row), _FEWEST_INTERVAL_DRAWS)
-        every = -(-len(source) // room)
-        total = np.zeros(len(table.source_row))
-        kept = np.empty((-(-len(source) // every), len(total)), dtype=np.float32)
         with one_thread():
-            for number, (coefficients, shared) in enumerate(source):
-                values = quantity(coefficients, shared)
-                total += values
-                if number % every == 0:
-                    kept[number // every] = values
-        given = table.source_row >= 0
+            frame = mean_and_bounds((quantity(*draw) for draw in source), len(source), level)
+        frame["basis"] = source.basis()[self._row_units(table)]
+        frame = frame.set_axis(table.source_row)[table.source_row >= 0]
         # Rows that the table leaves out are unavailable alternatives.
-        columns = np.zeros((3, len(table.index)))
-        columns[:, table.source_row[given]] = np.vstack([total / len(source), bounds(kept, level)])[
-            :, given
-        ]
-        basis = np.full(len(table.index), "unavailable", dtype=object)
-        basis[table.source_row[given]] = source.basis()[self._row_units(table)[given]]
-        frame = pd.DataFrame(columns.T, table.index, ["mean", "lower", "upper"])
-        return frame.assign(basis=basis)
+        absent = {"mean": 0.0, "lower": 0.0, "upper": 0.0, "basis": "unavailable"}
+        return frame.reindex(range(len(table.index))).fillna(absent).set_axis(table.index)

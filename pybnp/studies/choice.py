@@ -1,18 +1,15 @@
 """Discrete choice from long tables."""
 
-from typing import Unpack
-
 import numpy as np
 import pandas as pd
 
 from pybnp.arrays import Ints
-from pybnp.engines.settings import Sampling
 from pybnp.likelihoods.logit import Logit
 from pybnp.model.heterogeneity import Heterogeneity
 from pybnp.model.prior import Prior
 from pybnp.model.scale import Scale
 from pybnp.results.predictive import PredictiveFit
-from pybnp.studies.study import Study, default_heterogeneity, market_column
+from pybnp.studies.study import Study, default_heterogeneity, fit_function, market_column
 from pybnp.tables.choice import ChoiceTable, prepare_choices
 from pybnp.tables.covariates import UnitCovariates
 from pybnp.tables.read import Data
@@ -41,6 +38,7 @@ class ChoiceFit(PredictiveFit):
         return np.where(chosen < 0, table.source_row[table.task_start[:-1]], chosen)
 
 
+@fit_function
 def fit_choice(
     data: Data,
     formula: str,
@@ -54,8 +52,7 @@ def fit_choice(
     heterogeneity: Heterogeneity | None = None,
     unit_covariates: UnitCovariates | None = None,
     prior: Prior | None = None,
-    **sampling: Unpack[Sampling],
-) -> ChoiceFit:
+) -> Study[ChoiceFit]:
     """Fit a mixed logit to a table with a row per unit, task and alternative.
 
     Args:
@@ -68,7 +65,6 @@ def fit_choice(
         heterogeneity: `DP()` by default, or `Pooled()` without a unit.
         unit_covariates: Columns, a formula or a table of things that shift a unit's coefficients.
         prior: Any part of the base measure that should not be scaled to the data.
-        sampling: `engine`, `chains`, `draws`, `min_ess`, `seed`, `executor` and `progress`.
     """
     if kernel != "logit":
         raise ValueError(f"kernel must be 'logit', not {kernel!r}.")
@@ -85,4 +81,4 @@ def fit_choice(
         unit_covariates=unit_covariates,
     )
     likelihood = ChoiceFit.likelihood(table)
-    return Study(ChoiceFit, table, table.terms, likelihood, heterogeneity, prior).fit(sampling)
+    return Study(ChoiceFit, table, table.terms, likelihood, heterogeneity, prior)

@@ -1,12 +1,15 @@
 """A prepared table joined to a likelihood and a heterogeneity, ready to sample."""
 
+import functools
+import inspect
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, get_args
 
 from pybnp.engines.calibration import vague_base
 from pybnp.engines.posterior import Posterior, sample
-from pybnp.engines.settings import Sampling, Settings
+from pybnp.engines.settings import Settings
 from pybnp.errors import ConvergenceWarning, DataError
 from pybnp.likelihoods.base import Likelihood
 from pybnp.model.heterogeneity import DP, HDP, Heterogeneity, Pooled
@@ -63,9 +66,8 @@ class Study(Generic[F]):
             self.likelihood, mixture, vague_base(len(self.terms)), units.market, covariates
         )
 
-    def fit(self, sampling: Sampling) -> F:
+    def fit(self, settings: Settings) -> F:
         """Sample, and warn unless the chains pass."""
-        settings = Settings(**sampling)
         return self.result(sample(self.model(), self.prior or Prior(), self.terms, settings))
 
     def result(self, posterior: Posterior) -> F:
@@ -78,6 +80,33 @@ class Study(Generic[F]):
                 "Do not rely on this fit. Try more draws, engine='gibbs' or a simpler "
                 "heterogeneity; fit.diagnostics.table shows which quantities lag.",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=_user_level(),
             )
         return fit
+
+
+def fit_function(prepare: Callable[..., Study[F]]) -> Callable[..., F]:
+    """Turn a function that prepares a study into one that also takes `Settings` and fits it.
+
+    The plain function stays at hand as `.study`, for exporting and for refitting.
+    """
+    own, shared = inspect.signature(prepare), inspect.signature(Settings).parameters
+
+    @functools.wraps(prepare)
+    def fit(*arguments: Any, **options: Any) -> F:
+        settings = Settings(**{name: options.pop(name) for name in shared if name in options})
+        return prepare(*arguments, **options).fit(settings)
+
+    parameters = [*own.parameters.values(), *shared.values()]
+    returns = get_args(own.return_annotation)[0]
+    vars(fit).update(
+        study=prepare, __signature__=inspect.Signature(parameters, return_annotation=returns)
+    )
+    fit.__doc__ = f"{inspect.getdoc(prepare)}\n\n{inspect.getdoc(Settings)}"
+    return fit
+
+
+def _user_level() -> int:
+    """The `stacklevel` at which the caller's warning points at the user's own line."""
+    modules = (frame.frame.f_globals.get("__name__", "") for frame in inspect.stack(0))
+    return next(level for level, name in enumerate(modules) if not name.startswith("pybnp."))

@@ -3,6 +3,8 @@ int<lower=1> n_units;
 int<lower=1> n_terms;
 int<lower=1> n_components;
 int<lower=0, upper=2> covariance; // within a component: 0 none, 1 diagonal, 2 full
+// Each unit's coefficients are 0 sampled, 1 observed, or 2 summed out, as latent classes' always are.
+int<lower=0, upper=2> coefficient_role;
 int<lower=0, upper=1> sticks; // top weights: 0 Dirichlet, 1 stick-breaking
 int<lower=0, upper=2> markets; // mixes: 0 the same for all, 1 one per market, 2 one per type
 int<lower=1> n_markets;
@@ -25,6 +27,5 @@ matrix<lower=0>[3, 2] concentration_prior;
 // Whitened coefficients are whitener' (coefficients - base_mean).
 cholesky_factor_cov[n_terms] whitener;
 // Unit i's coefficients are unit_centre[i] + unit_root[i] * unit_raw[i].
-int<lower=0, upper=n_units> n_latent; // n_units, or 0 where coefficients are observed or discrete
-matrix[n_latent, n_terms] unit_centre;
-array[n_latent] matrix[n_terms, n_terms] unit_root;
+matrix[coefficient_role == 0 ? n_units : 0, n_terms] unit_centre;
+array[rows(unit_centre)] matrix[n_terms, n_terms] unit_root; // lower triangular

@@ -1,13 +1,12 @@
 // Closes a model block: adds the likelihood in `fits`, the mixture and all its priors.
 vector[3] concentration = all_concentrations(fixed_concentration, log_concentration);
+matrix[n_pairs + n_terms + 1, n_spread] polynomials;
 matrix[n_units, n_components] by_component;
 if (covariance == 0) {
-  by_component = fits;
   for (k in 1 : n_components) {
     target += -0.5 * quad_form(point_precision, white_mean[k]);
   }
 } else {
-  matrix[n_pairs + n_terms + 1, n_components] polynomials;
   for (k in 1 : n_components) {
     polynomials[ : , k] = density_polynomial(white_mean[k], root_log_diagonal[k], root_below[k],
                                              pair_cell, pair_weight);
@@ -17,6 +16,10 @@ if (covariance == 0) {
               + log_determinant
               + base_kappa * (polynomials[n_pairs + n_terms + 1, k] - log_determinant);
   }
+}
+if (coefficient_role == 2) {
+  by_component = fits;
+} else {
   matrix[n_units, n_terms] residuals = coefficients - shifts;
   by_component = ((residuals * first_of_pair) .* (residuals * second_of_pair))
                  * polynomials[1 : n_pairs]

@@ -1,8 +1,9 @@
 // Sizes and fixed matrices of the population.
+int n_latent = rows(unit_centre);
 int n_spread = covariance > 0 ? n_components : 0;
 int n_below = covariance == 2 ? (n_terms * (n_terms - 1)) %/% 2 : 0;
-// A latent class evaluates the likelihood at its own mean; otherwise one evaluation serves.
-int n_candidates = covariance == 0 ? n_components : 1;
+// Summed-out coefficients need the likelihood under every component; otherwise one serves.
+int n_candidates = coefficient_role == 2 ? n_components : 1;
 
 int n_learned = 0;
 matrix[3, 2] learned_prior;

@@ -1,13 +1,22 @@
 """A model as the Stan programs' data, and the changes of variables that precondition it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from pybnp.arrays import Floats
 from pybnp.model.model import Draws, Model
 from pybnp.model.prior import CONCENTRATION_PRIORS, EFFECT_SD
+
+
+def coefficient_role(model: Model) -> Literal["sampled", "observed", "summed out"]:
+    """What the Stan program does with each unit's coefficients."""
+    if model.likelihood.observed is not None:
+        return "observed"
+    if model.mixture.covariance == "none" or model.likelihood.stan_integrates:
+        return "summed out"
+    return "sampled"
 
 
 @dataclass(frozen=True)
@@ -17,6 +26,7 @@ class Preconditioner:
     whitener: Floats  # (p, p) lower factor of a typical component's precision
     unit_centre: Floats  # (n, p), or (0, p) where units have no coefficients of their own
     unit_root: Floats  # (n, p, p) lower factors of the units' covariances
+    mean_variance: Floats  # (p,) of a whitened mean, times the units that inform it
     shared_variance: Floats
 
     @classmethod
@@ -29,11 +39,11 @@ class Preconditioner:
             # Here it is the data that hold a component's mean, one unit's worth at a time.
             prior = model.base.kappa * model.prior_precision
             typical = (information.sum(axis=2) + prior) / model.n_units
-            return cls(np.linalg.cholesky(typical), centre, root, shared_variance)
+            return cls(np.linalg.cholesky(typical), centre, root, np.ones(p), shared_variance)
         roots = pilot.arrays["roots"]
         weights = np.array([state.overall_weights(model.market_sizes) for state in pilot])
         typical = np.einsum("dk,dkac,dkbc->ab", weights, roots, roots, optimize=True) / len(pilot)
-        if model.likelihood.observed is None:
+        if coefficient_role(model) == "sampled":
             units = pilot.arrays["coefficients"].transpose(2, 1, 0)
             centre = units.mean(axis=2, dtype=np.float64)
             deviations = units - centre[:, :, None]
@@ -41,7 +51,12 @@ class Preconditioner:
             curvature = np.linalg.inv(information.transpose(2, 0, 1) + typical)
             scatter = deviations @ deviations.transpose(0, 2, 1) + 2 * p * curvature
             root = np.linalg.cholesky(scatter / (len(pilot) + 2 * p))
-        return cls(np.linalg.cholesky(typical), centre, root, shared_variance)
+        whitener, mean_variance = np.linalg.cholesky(typical), np.ones(p)
+        if coefficient_role(model) == "summed out":
+            # A component sees its members through their data, and so less sharply.
+            blurred = np.linalg.inv(information.transpose(2, 0, 1) + typical).mean(axis=0)
+            mean_variance = 1 / (1 - np.diag(whitener.T @ blurred @ whitener)).clip(0.05)
+        return cls(whitener, centre, root, mean_variance, shared_variance)
 
 
 def stan_data(model: Model, preconditioner: Preconditioner) -> dict[str, Any]:
@@ -52,6 +67,7 @@ def stan_data(model: Model, preconditioner: Preconditioner) -> dict[str, Any]:
         "n_terms": model.n_terms,
         "n_components": mixture.n_components,
         "covariance": ["none", "diagonal", "full"].index(mixture.covariance),
+        "coefficient_role": ["sampled", "observed", "summed out"].index(coefficient_role(model)),
         "sticks": int(mixture.sticks),
         "markets": ["same", "own", "types"].index(mixture.markets),
         "n_markets": len(model.market_sizes),
@@ -67,7 +83,6 @@ def stan_data(model: Model, preconditioner: Preconditioner) -> dict[str, Any]:
         "fixed_concentration": [fixed or 0.0 for fixed in mixture.concentrations],
         "concentration_prior": CONCENTRATION_PRIORS,
         "whitener": preconditioner.whitener,
-        "n_latent": len(preconditioner.unit_centre),
         "unit_centre": preconditioner.unit_centre,
         "unit_root": preconditioner.unit_root,
         **model.likelihood.stan_data(),

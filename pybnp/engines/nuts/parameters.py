@@ -87,7 +87,9 @@ def inverse_metric(model: Model, maps: Preconditioner, state: State) -> Floats:
     mixture, base, n = model.mixture, model.base, model.n_units
     count = mixture.n_components
     sizes = np.maximum(n * state.overall_weights(model.market_sizes), n / count)
-    spread = sizes[: _n_spread(model), None] + base.nu
+    # A variance is estimated from squares, so any blur counts twice.
+    blur = np.outer(maps.mean_variance, maps.mean_variance)
+    spread = sizes[: _n_spread(model), None, None] / blur + base.nu
     # With markets, the top weights feel the units only where a Dirichlet shape is small.
     shapes = state.concentrations[1] * np.exp(state.log_top_weights)
     held = sizes
@@ -100,10 +102,10 @@ def inverse_metric(model: Model, maps: Preconditioner, state: State) -> Floats:
     types = np.bincount(state.market_mix, minlength=len(state.log_type_weights))
     variances = {
         "unit_raw": 1.0,
-        "white_mean": 1 / (sizes[:, None] + base.kappa * bool(len(spread))),
-        "root_log_diagonal": 0.5 / spread,
-        "root_below": 1 / spread,
-        "white_effects": 1 / n,
+        "white_mean": maps.mean_variance / (sizes[:, None] + base.kappa * bool(len(spread))),
+        "root_log_diagonal": 0.5 / spread.diagonal(axis1=1, axis2=2),
+        "root_below": 1 / spread[:, *_below(model)],
+        "white_effects": maps.mean_variance / n,
         "breaks": _break_variances(held),
         "mix_raw": 1 / (1 + shapes + mix_counts),
         "type_breaks": _break_variances(types[: len(state.log_type_weights)] + 2.0),

@@ -17,7 +17,7 @@ from pybnp.engines.nuts.data import Preconditioner, stan_data
 from pybnp.engines.nuts.parameters import Parameters, inverse_metric, to_parameters, to_state
 from pybnp.engines.recording import Batch, Thinning
 from pybnp.engines.verdict import MAX_DIVERGENT_SHARE
-from pybnp.model.labels import component_fits, draw_labels
+from pybnp.model.labels import component_fits, draw_integrated, draw_labels
 from pybnp.model.model import Model, State
 
 WARMUP_ITERATIONS = 60
@@ -113,7 +113,10 @@ class StanSampler:
                 parameters = {name: np.array(chunk[name][draw], order="C") for name in shapes}
                 figures = {ours: float(chunk[theirs][draw]) for theirs, ours in _FIGURES.items()}
                 state = to_state(model, self.maps, parameters)
-                draw_labels(model, state, component_fits(model, state), chain.rng)
+                if model.likelihood.stan_integrates and model.mixture.covariance != "none":
+                    draw_integrated(model, state, chain.rng)
+                else:
+                    draw_labels(model, state, component_fits(model, state), chain.rng)
                 log_likelihood, _ = model.likelihood.evaluate(state.coefficients, state.shared)
                 batch.add(model, state, log_likelihood, thinning, **figures)
         # Smaller steps are the cure for divergences, and the draws so far will be outgrown.

@@ -1,0 +1,119 @@
+"""The tobit and the binary probit: a normal outcome that may be seen only as one side of a limit."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from pybnp.arrays import Floats
+from pybnp.likelihoods.base import Likelihood
+from pybnp.likelihoods.normal_tail import LOG_ROOT_TWO_PI, log_phi
+from pybnp.likelihoods.rows import NOISE_PRIOR, Rows, step_log_sigmas
+from pybnp.model.scale import Scale
+
+
+class Censored(Likelihood):
+    """`side` is -1 or 1 where the latent outcome lay below or above `outcome`, and 0 if equal.
+
+    `shared` is log sigma, or empty where sigma is 1.
+    """
+
+    program = "censored"
+    shared_name = "log_sigma"
+
+    def __init__(self, rows: Rows, outcome: Floats, side: Floats, scale: Scale) -> None:
+        self.scale, self.n_units = scale, rows.n_units
+        self._rows, self._outcome, self.side = rows, rows.standardise(outcome), side
+        self._flip = np.where(side == 0, 1.0, side)
+        self._seen = np.flatnonzero(side == 0)
+
+    def _margins(self, coefficients: Floats) -> Floats:
+        """How far each prediction lies on the observed side of its row's outcome."""
+        return self._flip * (self._rows.predictors(coefficients) - self._outcome)
+
+    def _terms(self, margins: Floats, log_sigma: float) -> tuple[Floats, Floats]:
+        """Each row's log-likelihood, and its derivative by the margin in SDs."""
+        z = margins * np.exp(-log_sigma)
+        terms, slopes = log_phi(z)
+        seen = z[self._seen]
+        terms[self._seen] = (
+            -0.5 * seen**2 - log_sigma - np.log(self.scale.outcome) - LOG_ROOT_TWO_PI
+        )
+        slopes[self._seen] = -seen
+        return terms, slopes
+
+    def evaluate(self, coefficients: Floats, shared: Floats) -> tuple[Floats, Floats]:
+        log_sigma = shared.sum()
+        terms, slopes = self._terms(self._margins(coefficients), log_sigma)
+        gradient = self._rows.gradient(slopes * self._flip) * np.exp(-log_sigma)
+        return self._rows.totals(terms), gradient
+
+    def pointwise(self, coefficients: Floats, shared: Floats) -> Floats:
+        return self._terms(self._margins(coefficients), shared.sum())[0]
+
+    def stan_data(self) -> dict[str, Any]:
+        return {
+            "n_rows": len(self.side),
+            "row_unit": self._rows.unit + 1,
+            "design": self._rows.design,
+            "outcome": self._outcome,
+            "side": self.side.astype(int),
+            "has_sigma": len(self.first_shared()),
+            "noise_prior": NOISE_PRIOR,
+        }
+
+    def stan_cost(self) -> float:
+        return 0.004 * self._rows.design.size + 0.05 * len(self.side)
+
+
+class Probit(Censored):
+    """The outcome is 1 where the latent one, of SD 1, is positive."""
+
+    def __init__(self, rows: Rows, outcome: Floats, scale: Scale) -> None:
+        super().__init__(rows, np.zeros(len(outcome)), np.where(outcome == 1, 1.0, -1.0), scale)
+
+    def expected(self, coefficients: Floats, shared: Floats) -> Floats:
+        return ndtr(self._rows.predictors(coefficients))
+
+
+class Tobit(Censored):
+    """The outcome is the latent one, clipped to each row's limits, which may be infinite."""
+
+    def __init__(
+        self, rows: Rows, outcome: Floats, lower: Floats, upper: Floats, scale: Scale
+    ) -> None:
+        super().__init__(rows, outcome, 1.0 * (outcome >= upper) - (outcome <= lower), scale)
+        self._lower, self._upper = lower, upper
+
+    def first_shared(self) -> Floats:
+        return np.zeros(1)
+
+    def draw_shared(self, coefficients: Floats, shared: Floats, rng: np.random.Generator) -> Floats:
+        margins = self._margins(coefficients)
+
+        def log_likelihood(log_sigma: Floats) -> Floats:
+            return self._terms(margins, log_sigma[0])[0].sum(keepdims=True)
+
+        return step_log_sigmas(shared, log_likelihood, np.array([len(self._seen)], float), rng)
+
+    def report_shared(self, shared: Floats) -> dict[str, float]:
+        return {"sigma": self.scale.outcome * np.exp(shared[0])}
+
+    def latent(self, coefficients: Floats, shared: Floats) -> Floats:
+        """The mean of each row's outcome before it is clipped."""
+        return self._rows.to_user(self._rows.predictors(coefficients))
+
+    def censoring(self, coefficients: Floats, shared: Floats) -> Floats:
+        """The chance that each row's outcome is at one of its limits."""
+        mean, sigma = self.latent(coefficients, shared), self.report_shared(shared)["sigma"]
+        return ndtr((self._lower - mean) / sigma) + ndtr((mean - self._upper) / sigma)
+
+    def expected(self, coefficients: Floats, shared: Floats) -> Floats:
+        mean, sigma = self.latent(coefficients, shared), self.report_shared(shared)["sigma"]
+
+        def spill(limit: Floats) -> Floats:
+            """The mean distance by which the noise crosses a limit, from whichever side."""
+            z = np.minimum(np.abs(limit - mean) / sigma, 40)
+            return sigma * (np.exp(-0.5 * z**2 - LOG_ROOT_TWO_PI) - z * ndtr(-z))
+
+        return np.clip(mean, self._lower, self._upper) + spill(self._lower) - spill(self._upper)

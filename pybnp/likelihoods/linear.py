@@ -1,0 +1,113 @@
+"""Linear regression with one error SD."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pybnp.arrays import Floats
+from pybnp.likelihoods.base import Likelihood
+from pybnp.likelihoods.normal_tail import LOG_ROOT_TWO_PI
+from pybnp.likelihoods.rows import NOISE_PRIOR, Rows
+from pybnp.model.scale import Scale
+
+# Integrating out costs a factorisation for each distinct design, so units must share them.
+_UNITS_PER_DESIGN = 10
+
+
+class Statistics(NamedTuple):
+    """All that the likelihood needs of each unit's rows."""
+
+    squares: Floats  # (p, p, n) X'X
+    crosses: Floats  # (p, n) X'y
+    total: Floats  # (n,) y'y
+    counts: Floats  # (n,)
+
+
+class Linear(Likelihood):
+    """outcome ~ Normal(design * coefficients, sigma). `shared` is log sigma."""
+
+    program = "linear"
+    shared_name = "log_sigma"
+
+    def __init__(self, rows: Rows, outcome: Floats, scale: Scale) -> None:
+        self.scale, self.n_units = scale, rows.n_units
+        self._rows, self._outcome = rows, rows.standardise(outcome)
+
+    @cached_property
+    def _statistics(self) -> Statistics:
+        rows, outcome = self._rows, self._outcome
+        return Statistics(
+            np.array([rows.gradient(column.copy()) for column in rows.design.T]),
+            rows.gradient(outcome),
+            rows.totals(outcome**2),
+            rows.totals(np.ones(len(outcome))),
+        )
+
+    def _errors(self, coefficients: Floats) -> tuple[Floats, Floats]:
+        """Each unit's sum of squared errors, and X' times its errors."""
+        squares, crosses, total, _ = self._statistics
+        pull = crosses - np.einsum("abn,bn->an", squares, coefficients)
+        return total - np.einsum("an,an->n", coefficients, crosses + pull), pull
+
+    def evaluate(self, coefficients: Floats, shared: Floats) -> tuple[Floats, Floats]:
+        squared, pull = self._errors(coefficients)
+        precision = np.exp(-2 * shared[0])
+        constant = self._statistics.counts * self._log_normalizer(shared)
+        return -0.5 * precision * squared - constant, precision * pull
+
+    def information(self, coefficients: Floats, shared: Floats) -> Floats:
+        return self._statistics.squares * np.exp(-2 * shared[0])
+
+    def first_shared(self) -> Floats:
+        return np.zeros(1)
+
+    def draw_shared(self, coefficients: Floats, shared: Floats, rng: np.random.Generator) -> Floats:
+        shape, scale = NOISE_PRIOR
+        scale += self._errors(coefficients)[0].sum() / 2
+        return 0.5 * np.log(scale / rng.standard_gamma(shape + len(self._outcome) / 2, 1))
+
+    def report_shared(self, shared: Floats) -> dict[str, float]:
+        return {"sigma": self.scale.outcome * np.exp(shared[0])}
+
+    def expected(self, coefficients: Floats, shared: Floats) -> Floats:
+        return self._rows.to_user(self._rows.predictors(coefficients))
+
+    def pointwise(self, coefficients: Floats, shared: Floats) -> Floats:
+        z = (self._outcome - self._rows.predictors(coefficients)) * np.exp(-shared[0])
+        return -0.5 * z**2 - self._log_normalizer(shared)
+
+    def _log_normalizer(self, shared: Floats) -> float:
+        return shared[0] + np.log(self.scale.outcome) + LOG_ROOT_TWO_PI
+
+    @cached_property
+    def _designs(self) -> tuple[Floats, Any]:
+        """The distinct (d, p, p) X'X, and which of them each unit has."""
+        squares = self._statistics.squares.transpose(2, 0, 1)
+        keys = squares.reshape(self.n_units, -1).round(9)
+        _, first, which = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        return squares[first], which.ravel()
+
+    @property
+    def stan_integrates(self) -> bool:
+        return len(self._designs[0]) * _UNITS_PER_DESIGN <= self.n_units
+
+    def stan_data(self) -> dict[str, Any]:
+        (squares, which), statistics = self._designs, self._statistics
+        values, vectors = np.linalg.eigh(squares)
+        informed = values > 1e-12 * values[:, -1:]
+        lengths = np.sqrt(np.where(informed, values, 1.0))
+        along = np.einsum("nab,an->nb", vectors[which], statistics.crosses)
+        projected = along * (informed / lengths)[which]
+        return {
+            "n_designs": len(squares),
+            "design_root": (vectors * (informed * lengths)[:, None]).transpose(0, 2, 1),
+            "unit_design": which + 1,
+            "projected": projected,
+            "leftover": statistics.total - (projected**2).sum(axis=1),
+            "n_rows": statistics.counts,
+            "noise_prior": NOISE_PRIOR,
+        }
+
+    def stan_cost(self) -> float:
+        return 0.004 * self._statistics.squares.size

@@ -1,0 +1,115 @@
+"""What regression-like likelihoods share: a standardised design, and the step for an error SD."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pybnp.arrays import Floats, Ints
+from pybnp.model.scale import Scale
+from pybnp.numerics import kernel, on_grid
+
+# sigma^2 ~ InvGamma(shape, scale), on an outcome whose SD is 1.
+NOISE_PRIOR = (0.5, 0.001)
+
+
+def learn_scale(design: Floats, outcome: Floats | None) -> Scale:
+    """Standardise a (rows, p) design and an outcome. Both are centred if the first term is 1.
+
+    A term is divided by its range if it takes two values and else by twice its SD, so that every
+    coefficient compares a low value with a high one.
+    """
+    centred = bool((design[:, 0] == 1).all())
+    centre = design.mean(axis=0) * centred
+    low, high = design.min(axis=0), design.max(axis=0)
+    two_valued = ((design == low) | (design == high)).all(axis=0)
+    spread = np.where(two_valued, high - low, 2 * np.sqrt(((design - centre) ** 2).mean(axis=0)))
+    spread = np.where(low == high, np.abs(high), spread)
+    matrix, offset = np.diag(1 / spread), np.zeros(len(spread))
+    matrix[0, 1:] = -centre[1:] / spread[1:]
+    outcome_sd = 1.0
+    if outcome is not None:
+        offset[0] = outcome.mean() * centred
+        outcome_sd = float(np.sqrt(((outcome - offset[0]) ** 2).mean())) or 1.0
+    return Scale(offset, outcome_sd * matrix, outcome=outcome_sd)
+
+
+class Rows:
+    """A standardised (rows, p) design whose rows are sorted by unit."""
+
+    def __init__(self, design: Floats, row_unit: Ints, n_units: int, scale: Scale) -> None:
+        self.design = on_grid(design @ (scale.matrix / scale.outcome))
+        self.unit, self.n_units = row_unit, n_units
+        self._first = np.searchsorted(row_unit, np.arange(n_units + 1))
+        self._level, self._outcome_sd = design @ scale.offset, scale.outcome
+
+    def standardise(self, outcome: Floats) -> Floats:
+        """Outcomes or limits, on the scale of the predictors."""
+        return on_grid((outcome - self._level) / self._outcome_sd)
+
+    def to_user(self, standardised: Floats) -> Floats:
+        return self._level + self._outcome_sd * standardised
+
+    def predictors(self, coefficients: Floats) -> Floats:
+        """Each row times its unit's (p, n) coefficients."""
+        return _predictors(self.design, self._first, coefficients)
+
+    def gradient(self, slopes: Floats) -> Floats:
+        """The (p, n) gradient, from each row's derivative by its predictor."""
+        return _gradient(self.design, self._first, slopes)
+
+    def totals(self, values: Floats) -> Floats:
+        """The sum of the rows' values for each unit."""
+        return np.bincount(self.unit, values, self.n_units)
+
+
+@kernel
+def _predictors(design: Floats, first: Ints, coefficients: Floats) -> Floats:
+    p = design.shape[1]
+    result, own = np.empty(len(design)), np.empty(p)
+    for i in range(len(first) - 1):
+        for a in range(p):
+            own[a] = coefficients[a, i]
+        for row in range(np.uint64(first[i]), np.uint64(first[i + 1])):
+            total = 0.0
+            for a in range(p):
+                total += design[row, a] * own[a]
+            result[row] = total
+    return result
+
+
+@kernel
+def _gradient(design: Floats, first: Ints, slopes: Floats) -> Floats:
+    p = design.shape[1]
+    result, own = np.empty((p, len(first) - 1)), np.zeros(p)
+    for i in range(len(first) - 1):
+        for row in range(np.uint64(first[i]), np.uint64(first[i + 1])):
+            for a in range(p):
+                own[a] += design[row, a] * slopes[row]
+        for a in range(p):
+            result[a, i], own[a] = own[a], 0.0
+    return result
+
+
+def step_log_sigmas(
+    log_sigmas: Floats,
+    log_likelihood: Callable[[Floats], Floats],
+    n_seen: Floats,
+    rng: np.random.Generator,
+) -> Floats:
+    """Metropolis steps for independent log error SDs, each informed by about `n_seen` rows.
+
+    The last step has a random length, so that a chain can come in from far away.
+    """
+    shape, scale = NOISE_PRIOR
+
+    def log_density(values: Floats) -> Floats:
+        return log_likelihood(values) - 2 * shape * values - scale * np.exp(-2 * values)
+
+    current, tuned = log_density(log_sigmas), 2.4 / np.sqrt(2 * n_seen + 2)
+    for length in (tuned, tuned, tuned ** rng.random()):
+        proposed = log_sigmas + length * rng.standard_normal(len(log_sigmas))
+        density = log_density(proposed)
+        accepted = -rng.standard_exponential(len(log_sigmas)) < density - current
+        log_sigmas = np.where(accepted, proposed, log_sigmas)
+        current = np.where(accepted, density, current)
+    return log_sigmas

@@ -1,0 +1,152 @@
+"""Linear, probit and tobit regressions, pooled or with coefficients for each unit."""
+
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from pybnp.arrays import Floats
+from pybnp.likelihoods.censored import Censored, Probit, Tobit
+from pybnp.likelihoods.linear import Linear
+from pybnp.likelihoods.rows import Rows, learn_scale
+from pybnp.model.heterogeneity import Heterogeneity
+from pybnp.model.prior import Prior
+from pybnp.model.scale import Scale
+from pybnp.results.predictive import PredictiveFit
+from pybnp.studies.study import Study, default_heterogeneity, fit_function, market_column
+from pybnp.tables.covariates import UnitCovariates
+from pybnp.tables.read import Data
+from pybnp.tables.regression import Limit, RowTable, prepare_rows
+from pybnp.tables.separation import separation_notes
+
+F = TypeVar("F", bound=PredictiveFit)
+
+
+def _rows(table: RowTable, scale: Scale | None, outcome: Floats | None) -> tuple[Rows, Scale]:
+    scale = scale or learn_scale(table.design, outcome)
+    return Rows(table.design, table.row_unit, len(table.units.ids), scale), scale
+
+
+class RegressionFit(PredictiveFit):
+    """A fitted linear regression. `predict` gives each row's expected outcome."""
+
+    title = "Linear regression"
+
+    @classmethod
+    def likelihood(cls, table: RowTable, scale: Scale | None = None) -> Linear:
+        rows, scale = _rows(table, scale, table.outcome)
+        return Linear(rows, table.outcome, scale)
+
+
+class ProbitFit(PredictiveFit):
+    """A fitted binary probit. `predict` gives each row's probability of a 1."""
+
+    title = "Binary probit"
+
+    @classmethod
+    def likelihood(cls, table: RowTable, scale: Scale | None = None) -> Probit:
+        rows, scale = _rows(table, scale, None)
+        return Probit(rows, table.outcome, scale)
+
+
+class TobitFit(PredictiveFit):
+    """A fitted tobit."""
+
+    title = "Tobit"
+
+    @classmethod
+    def likelihood(cls, table: RowTable, scale: Scale | None = None) -> Tobit:
+        rows, scale = _rows(table, scale, table.outcome)
+        return Tobit(rows, table.outcome, table.lower, table.upper, scale)
+
+    def predict(
+        self,
+        data: Data,
+        *,
+        kind: Literal["observed", "latent", "censored"] = "observed",
+        history: Data | None = None,
+        unit_covariates: Data | None = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """For each row: the expected `observed` or `latent` outcome, or its chance to be `censored`.
+
+        The columns, and the use of `history`, are as for any other fit.
+        """
+        table = self.layout.read(data, outcomes=False, unit_covariates=unit_covariates)
+        tobit = self.likelihood(table, self.posterior.scale)
+        kinds = {"observed": tobit.expected, "latent": tobit.latent, "censored": tobit.censoring}
+        if kind not in kinds:
+            raise ValueError(f"kind must be one of {list(kinds)}, not {kind!r}.")
+        return self._predict(table, kinds[kind], history, unit_covariates, level)
+
+
+@fit_function
+def fit_regression(
+    data: Data,
+    formula: str,
+    *,
+    unit: str | None = None,
+    heterogeneity: Heterogeneity | None = None,
+    unit_covariates: UnitCovariates | None = None,
+    prior: Prior | None = None,
+) -> Study[RegressionFit]:
+    """Fit a linear regression, with coefficients for each `unit` if one is named.
+
+    `"y ~ 1"` with a unit gives hierarchical means. With `unit_covariates` z, a unit's coefficients
+    are Theta' z plus its own deviation, as in metric conjoint. The other arguments are those of
+    `fit_choice`.
+    """
+    own = {"outcome": "number", "unit": unit, "unit_covariates": unit_covariates}
+    return _study(RegressionFit, data, formula, heterogeneity, prior, own)
+
+
+@fit_function
+def fit_probit(
+    data: Data,
+    formula: str,
+    *,
+    unit: str | None = None,
+    heterogeneity: Heterogeneity | None = None,
+    unit_covariates: UnitCovariates | None = None,
+    prior: Prior | None = None,
+) -> Study[ProbitFit]:
+    """Fit a probit to an outcome of 0 and 1, booleans, or yes and no. See `fit_regression`."""
+    own = {"outcome": "binary", "unit": unit, "unit_covariates": unit_covariates}
+    return _study(ProbitFit, data, formula, heterogeneity, prior, own)
+
+
+@fit_function
+def fit_tobit(
+    data: Data,
+    formula: str,
+    *,
+    unit: str | None = None,
+    lower: Limit = 0,
+    upper: Limit = None,
+    heterogeneity: Heterogeneity | None = None,
+    unit_covariates: UnitCovariates | None = None,
+    prior: Prior | None = None,
+) -> Study[TobitFit]:
+    """Fit a regression whose outcome is clipped to `lower` and `upper`. See `fit_regression`.
+
+    Each limit is a number, the name of a column, or None.
+    """
+    own = {"outcome": "number", "unit": unit, "unit_covariates": unit_covariates}
+    limits = {"lower": lower, "upper": upper}
+    return _study(TobitFit, data, formula, heterogeneity, prior, own | limits)
+
+
+def _study(
+    kind: type[F],
+    data: Data,
+    formula: str,
+    heterogeneity: Heterogeneity | None,
+    prior: Prior | None,
+    own: dict[str, Any],
+) -> Study[F]:
+    heterogeneity = default_heterogeneity(heterogeneity, own["unit"])
+    table = prepare_rows(data, formula, market=market_column(heterogeneity), **own)
+    likelihood = kind.likelihood(table)
+    side = likelihood.side if isinstance(likelihood, Censored) else np.zeros(0)
+    notes = separation_notes(table.design, side, table.terms)
+    return Study(kind, table, table.terms, likelihood, heterogeneity, prior, notes)

@@ -1,0 +1,227 @@
+"""The posterior written naively with SciPy, and the means to hold both engines to it."""
+
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import expit, logsumexp
+
+import pybnp as bnp
+from pybnp import arviz_bridge, cmdstan
+from pybnp.engines.nuts.data import Preconditioner, coefficient_role, stan_data
+from pybnp.engines.nuts.parameters import to_state
+from pybnp.model.prior import CONCENTRATION_PRIORS, EFFECT_SD, BaseMeasure
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+QUIET = {"seed": 1, "progress": False}
+
+# Between them these reach every branch of the shared Stan code. The market column is "market".
+STRUCTURES = [
+    bnp.Pooled(),
+    bnp.Normal(),
+    bnp.FiniteMixture(3, concentration=1.7),
+    bnp.FiniteMixture(2, "none"),
+    bnp.DP(truncation=3),
+    bnp.DP(truncation=3, covariance="diagonal", concentration=0.7),
+    bnp.HDP("market", truncation=3),
+    bnp.HDP("market", types=True, truncation=3, type_truncation=2),
+    bnp.HDP("market", types=True, truncation=2, type_truncation=3, covariance="none"),
+]
+
+
+def public(name):
+    """A public data set that is not part of this repository."""
+    if not (SHARED / name).exists():
+        pytest.skip(f"{name} is not at hand")
+    return pd.read_csv(SHARED / name)
+
+
+def random_model(study, rng):
+    """The study's model under an arbitrary base measure, and arbitrary changes of variables."""
+    model = study.model()
+    p, n = model.n_terms, model.n_units
+    root = np.tril(rng.normal(0, 0.3, (p, p))) + 1.5 * np.eye(p)
+    model = replace(model, base=BaseMeasure(rng.normal(0, 0.3, p), 0.6, p + 2.5, root @ root.T))
+    whitener = np.diag(rng.uniform(0.7, 1.4, p))
+    if model.mixture.covariance != "diagonal":
+        whitener += np.tril(rng.normal(0, 0.3, (p, p)), -1)
+    n_latent = n if coefficient_role(model) == "sampled" else 0
+    unit_root = np.tril(rng.normal(0, 0.1, (n_latent, p, p))) + 0.5 * np.eye(p)
+    centre, shared = rng.normal(0, 0.5, (n_latent, p)), model.likelihood.first_shared()
+    return model, Preconditioner(whitener, centre, unit_root, np.ones(p), np.ones(len(shared)))
+
+
+def random_parameters(model, maps, rng):
+    mixture, p = model.mixture, model.n_terms
+    k, j = mixture.n_components, mixture.n_mixes
+    spread = 0 if mixture.covariance == "none" else k
+    shapes = {
+        "unit_raw": maps.unit_centre.shape,
+        "white_mean": (k, p),
+        "root_log_diagonal": (spread, p),
+        "root_below": (spread, p * (p - 1) // 2 if mixture.covariance == "full" else 0),
+        "white_effects": (len(model.covariates), p),
+        "breaks": (k - 1,),
+        "mix_raw": (0 if mixture.markets == "same" else j, k),
+        "type_breaks": (j - 1 if mixture.markets == "types" else 0,),
+        "log_concentration": (mixture.concentrations.count(None),),
+    }
+    if model.likelihood.shared_name:
+        shapes[model.likelihood.shared_name] = maps.shared_variance.shape
+    return {name: rng.normal(0, 0.5, shape) for name, shape in shapes.items()}
+
+
+def log_jacobian(function, point):
+    """log |det| of a map's derivative, by central differences."""
+    steps = 1e-5 * np.eye(len(point))
+    rows = [(function(point + step) - function(point - step)) / 2e-5 for step in steps]
+    return np.linalg.slogdet(np.array(rows).reshape(len(point), len(point)))[1]
+
+
+def _sticks(breaks, concentration):
+    shares = expit(breaks)
+    return np.sum(stats.beta(1, concentration).logpdf(shares) + np.log(shares * (1 - shares)))
+
+
+def _weights_prior(model, state, parameters):
+    mixture, (top, within, types) = model.mixture, state.concentrations
+    total = _sticks(parameters["type_breaks"], types)
+    if mixture.sticks:
+        total += _sticks(parameters["breaks"], top)
+    elif mixture.n_components > 1:
+
+        def leading(breaks):
+            return expit(breaks) * np.cumprod(np.append(1, expit(-breaks)))[:-1]
+
+        dirichlet = stats.dirichlet(np.full(mixture.n_components, top))
+        total += dirichlet.logpdf(np.exp(state.log_top_weights))
+        total += log_jacobian(leading, parameters["breaks"])
+    raw, shapes = parameters["mix_raw"], within * np.exp(state.log_top_weights)
+    total += stats.loggamma(shapes).logpdf(raw - np.exp(-raw) / shapes).sum()
+    total += np.log1p(np.exp(-raw) / shapes).sum()
+    for fixed, value, (shape, rate) in zip(
+        mixture.concentrations, state.concentrations, CONCENTRATION_PRIORS, strict=True
+    ):
+        if fixed is None:
+            total += stats.gamma(shape, scale=1 / rate).logpdf(value) + np.log(value)
+    return total
+
+
+def _component_prior(model, maps, mean, free):
+    base, p, kind = model.base, model.n_terms, model.mixture.covariance
+    if kind == "none":
+        return stats.multivariate_normal(base.mean, base.scale / base.nu / base.kappa).logpdf(mean)
+    below = np.triu_indices(p if kind == "full" else 0, 1)[::-1]
+
+    def covariance(free):
+        root = np.diag(np.exp(free[:p]))
+        root[below] = free[p:]
+        return np.linalg.inv(maps.whitener @ root @ root.T @ maps.whitener.T)
+
+    sigma = covariance(free)
+    total = stats.multivariate_normal(base.mean, sigma / base.kappa).logpdf(mean)
+    if kind == "full":
+        total += stats.invwishart(base.nu, base.scale).logpdf(sigma)
+        return total + log_jacobian(lambda x: covariance(x)[np.tril_indices(p)], free)
+    margins = stats.invgamma((base.nu - p + 1) / 2, scale=np.diag(base.scale) / 2)
+    total += margins.logpdf(np.diag(sigma)).sum()
+    return total + log_jacobian(lambda x: np.diag(covariance(x)), free)
+
+
+def _summed_over_labels(model, state, fits):
+    """Enumerate every assignment of types to markets and of components to units."""
+    mixture, (count, n) = model.mixture, fits.shape
+    labels = np.array(list(product(range(count), repeat=n)))
+    assignments = [state.market_mix]
+    if mixture.markets == "types":
+        assignments = product(range(mixture.n_mixes), repeat=len(model.market_sizes))
+    terms = []
+    for mixes in map(np.array, assignments):
+        by_unit = state.log_mixes[mixes[model.market], labels] + fits[labels, np.arange(n)]
+        chance = state.log_type_weights[mixes].sum() if mixture.markets == "types" else 0
+        terms.append(chance + by_unit.sum(axis=1))
+    return logsumexp(terms)
+
+
+def naive_log_density(model, maps, parameters, unit_terms, shared_prior, integrated):
+    state = to_state(model, maps, parameters)
+    total = _weights_prior(model, state, parameters) + shared_prior(state.shared)
+    total += stats.norm(0, EFFECT_SD).logpdf(state.effects).sum()
+    free = np.hstack([parameters["root_log_diagonal"], parameters["root_below"]])
+    fits = []
+    for k, mean in enumerate(state.means):
+        total += _component_prior(model, maps, mean, free[k] if len(free) else None)
+        centres = mean + model.covariates.T @ state.effects
+        sigma = np.linalg.inv(state.roots[k] @ state.roots[k].T)
+        if model.mixture.covariance == "none":
+            fits.append(unit_terms(centres, state.shared))
+        elif coefficient_role(model) == "summed out":
+            fits.append(integrated(centres, sigma, state.shared))
+        else:
+            own = stats.multivariate_normal(cov=sigma).logpdf(state.coefficients.T - centres)
+            fits.append(own + unit_terms(state.coefficients.T, state.shared))
+    return total + _summed_over_labels(model, state, np.array(fits))
+
+
+def assert_stan_matches(
+    study, unit_terms, shared_prior=lambda shared: 0.0, integrated=None, wide=1
+):
+    """Stan's log density is the naive one plus a constant, and so is its gradient.
+
+    `unit_terms(coefficients (n, p), shared)` is each unit's naive log-likelihood at standardised
+    coefficients. The study must be tiny, since all labels are enumerated. `wide` stretches the
+    units' coefficients, to reach the tails.
+    """
+    rng = np.random.default_rng(0)
+    model, maps = random_model(study, rng)
+    executable, data = cmdstan.executable(model.likelihood.program), stan_data(model, maps)
+
+    def naive(parameters):
+        return naive_log_density(model, maps, parameters, unit_terms, shared_prior, integrated)
+
+    gaps, sizes = [], []
+    for _ in range(3):
+        parameters = random_parameters(model, maps, rng)
+        parameters["unit_raw"] *= wide
+        value, gradient = cmdstan.log_density(executable, data, parameters, jacobian=True)
+        gaps.append(value - naive(parameters))
+        sizes.append(abs(value))
+    assert np.ptp(gaps) < 1e-6 + 1e-7 * max(sizes), gaps
+
+    direction = random_parameters(model, maps, rng)
+    ends = [
+        naive({name: value + step * direction[name] for name, value in parameters.items()})
+        for step in (1e-3, -1e-3)
+    ]
+    by_column = ("unit_raw", "white_effects", "mix_raw")
+    flat = [value.ravel("F" if name in by_column else "C") for name, value in direction.items()]
+    slope = gradient @ np.concatenate(flat)
+    assert slope == pytest.approx((ends[0] - ends[1]) / 2e-3, rel=1e-3, abs=1e-3)
+
+
+def assert_python_matches(likelihood, unit_terms, wide=1):
+    """The Python likelihood is the naive one, and its gradient is that of differences."""
+    rng = np.random.default_rng(0)
+    p, shared = len(likelihood.scale.offset), likelihood.first_shared()
+    coefficients = wide * rng.normal(size=(p, likelihood.n_units))
+    shared = shared + rng.normal(0, 0.3, len(shared))
+    values, gradient = likelihood.evaluate(coefficients, shared)
+    np.testing.assert_allclose(values, unit_terms(coefficients.T, shared), rtol=1e-5, atol=1e-5)
+    for term, step in enumerate(1e-5 * np.eye(p)):
+        ends = [unit_terms(coefficients.T + sign * step, shared) for sign in (1, -1)]
+        np.testing.assert_allclose(gradient[term], (ends[0] - ends[1]) / 2e-5, rtol=1e-3, atol=1e-3)
+
+
+def disagreement(first, second, names=("coef_mean", "coef_sd", "log_likelihood")):
+    """The gaps between two fits' posterior means, in Monte Carlo standard errors."""
+    gaps = []
+    for name in names:
+        traces = [np.atleast_3d(fit.posterior.trace[name]) for fit in (first, second)]
+        if np.ptp(traces[0]) > 0:
+            error = np.hypot(*map(arviz_bridge.mcse, traces))
+            gaps.append((traces[0].mean(axis=(0, 1)) - traces[1].mean(axis=(0, 1))) / error)
+    return np.abs(np.concatenate([gap.ravel() for gap in gaps]))
