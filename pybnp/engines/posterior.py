@@ -1,4 +1,4 @@
-"""From a model to its posterior: calibrate, run a pilot, pick the engine, sample until it passes."""
+"""From a model to its posterior: calibrate, run a pilot, pick the engine, and sample."""
 
 import secrets
 from dataclasses import dataclass, replace

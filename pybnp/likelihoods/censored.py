@@ -1,4 +1,4 @@
-"""The tobit and the binary probit: a normal outcome that may be seen only as one side of a limit."""
+"""The tobit and the binary probit: normal outcomes that a limit may hide."""
 
 from typing import Any
 

@@ -1,6 +1,7 @@
 """What every fit offers, whatever its likelihood."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -22,10 +23,21 @@ from pybnp.tables.units import Units
 _SAMPLER_FIGURES = ("lp", "acceptance_rate", "step_size", "n_steps", "diverging", "energy")
 
 
+@dataclass(frozen=True)
+class Specification:
+    """What was asked for: the fit function, its arguments but the data, and the data's hash."""
+
+    function: str
+    arguments: dict[str, Any]
+    data_hash: str
+
+
 class Fit:
     """A fitted model. Tables are in the user's units, and intervals are central, 95% by default."""
 
     title = "Model"
+    study: Any = None
+    """The prepared data, while this is the process that fitted them. It is not saved."""
 
     def __init__(
         self,
@@ -35,6 +47,7 @@ class Fit:
         heterogeneity: Heterogeneity,
         posterior: Posterior,
         data_notes: tuple[str, ...],
+        specification: Specification,
     ) -> None:
         self.layout = layout
         self.terms = pd.Index(terms, name="term")
@@ -42,6 +55,7 @@ class Fit:
         self.heterogeneity = heterogeneity
         self.posterior = posterior
         self.data_notes = data_notes
+        self.specification = specification
 
     @cached_property
     def segmentation(self) -> Segmentation:
@@ -100,7 +114,7 @@ class Fit:
         return describe(self._traces()["effects"], index, level)
 
     def parameters(self, level: float = 0.95) -> pd.DataFrame:
-        """`mean`, `sd`, `lower` and `upper` of what all units share, such as the error SD `sigma`."""
+        """`mean`, `sd`, `lower` and `upper` of what all units share, such as `sigma`."""
         index = pd.Index(self.posterior.shared_names, name="parameter")
         if index.empty:
             raise ValueError("This model has no parameters besides its coefficients.")
@@ -154,11 +168,11 @@ class Fit:
         return pd.DataFrame(self.posterior.unit_means, self.units.ids, self.terms, copy=True)
 
     def memberships(self, *, probabilities: bool = False) -> pd.DataFrame:
-        """By unit id: its likeliest `segment` and that `probability`; on request, every segment's."""
+        """By unit id: its likeliest `segment` and that `probability`; on request, all of them."""
         return self.segmentation.memberships(probabilities)
 
     def markets(self, level: float | None = 0.95) -> pd.DataFrame:
-        """By market: its share of each segment and, with types, its `type` and that `probability`.
+        """By market: its share of each segment and, with types, its `type` and `probability`.
 
         `level=None` leaves out the intervals.
         """
@@ -167,7 +181,7 @@ class Fit:
         return self.segmentation.markets(level)
 
     def market_types(self, level: float | None = 0.95) -> pd.DataFrame:
-        """By type: its `size` as a share of markets, its `markets` and `units`, and its segment mix.
+        """By type: its `size` as a share of markets, its `markets`, `units` and segment mix.
 
         `level=None` leaves out the intervals.
         """

@@ -38,7 +38,7 @@ def market_basis(market: Ints) -> NDArray[np.str_]:
 
 
 def market_weights(posterior: Posterior, state: State) -> Floats:
-    """(m + 2, k) weights, which market codes index: a new market's, then all markets', come last."""
+    """(m + 2, k) weights by market code. The last two are a new market's, then everyone's."""
     mixes = np.exp(state.log_mixes)
     new = np.exp(state.log_top_weights)
     if posterior.mixture.markets == "types":

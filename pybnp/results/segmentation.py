@@ -116,7 +116,7 @@ class Segmentation:
 
 
 def membership_table(memberships: Floats, index: pd.Index, probabilities: bool) -> pd.DataFrame:
-    """The likeliest segment of each item, from (s, items) probabilities; on request, all of them."""
+    """The likeliest segment of each item, from (s, items) probabilities, or all of them."""
     memberships = memberships.clip(0, 1)
     columns = {"segment": memberships.argmax(axis=0) + 1, "probability": memberships.max(axis=0)}
     if probabilities:

@@ -9,7 +9,8 @@ from pybnp.model.heterogeneity import Heterogeneity
 from pybnp.model.prior import Prior
 from pybnp.model.scale import Scale
 from pybnp.results.predictive import PredictiveFit
-from pybnp.studies.study import Study, default_heterogeneity, fit_function, market_column
+from pybnp.studies.functions import FitFunction
+from pybnp.studies.study import Study, default_heterogeneity, market_column
 from pybnp.tables.choice import ChoiceTable, prepare_choices
 from pybnp.tables.covariates import UnitCovariates
 from pybnp.tables.read import Data
@@ -38,7 +39,7 @@ class ChoiceFit(PredictiveFit):
         return np.where(chosen < 0, table.source_row[table.task_start[:-1]], chosen)
 
 
-@fit_function
+@FitFunction
 def fit_choice(
     data: Data,
     formula: str,

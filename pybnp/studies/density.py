@@ -20,7 +20,8 @@ from pybnp.results.fit import Fit
 from pybnp.results.intervals import mean_and_bounds
 from pybnp.results.new_units import NEW_MARKET, market_basis, market_codes, market_weights
 from pybnp.results.segmentation import membership_table
-from pybnp.studies.study import Study, fit_function, market_column
+from pybnp.studies.functions import FitFunction
+from pybnp.studies.study import Study, market_column
 from pybnp.tables.covariates import UnitCovariates
 from pybnp.tables.ids import positions
 from pybnp.tables.points import PointTable, prepare_points
@@ -37,7 +38,7 @@ class DensityFit(Fit):
     def predict(
         self, data: Data, *, unit_covariates: Data | None = None, level: float = 0.95
     ) -> pd.DataFrame:
-        """The density at each row of `data`, with its index: `mean`, `lower`, `upper` and `basis`."""
+        """The density at each row, with its index: `mean`, `lower`, `upper` and `basis`."""
         table = self.layout.read(data, unit_covariates)
         market = market_codes(self.units, table.units, self.posterior)
         densities = (np.exp(normalize(terms)[1]) for terms in self._terms(table, drawn=True))
@@ -149,7 +150,7 @@ class PointStudy(Study[DensityFit]):
         return Study.result(replace(self, table=table), posterior)
 
 
-@fit_function
+@FitFunction
 def fit_density(
     data: Data,
     columns: str | Sequence[str],

@@ -13,7 +13,8 @@ from pybnp.model.heterogeneity import Heterogeneity
 from pybnp.model.prior import Prior
 from pybnp.model.scale import Scale
 from pybnp.results.predictive import PredictiveFit
-from pybnp.studies.study import Study, default_heterogeneity, fit_function, market_column
+from pybnp.studies.functions import FitFunction
+from pybnp.studies.study import Study, default_heterogeneity, market_column
 from pybnp.tables.covariates import UnitCovariates
 from pybnp.tables.read import Data
 from pybnp.tables.regression import Limit, RowTable, prepare_rows
@@ -68,7 +69,7 @@ class TobitFit(PredictiveFit):
         unit_covariates: Data | None = None,
         level: float = 0.95,
     ) -> pd.DataFrame:
-        """For each row: the expected `observed` or `latent` outcome, or its chance to be `censored`.
+        """By row: the expected `observed` or `latent` outcome, or its chance to be `censored`.
 
         The columns, and the use of `history`, are as for any other fit.
         """
@@ -80,7 +81,7 @@ class TobitFit(PredictiveFit):
         return self._predict(table, kinds[kind], history, unit_covariates, level)
 
 
-@fit_function
+@FitFunction
 def fit_regression(
     data: Data,
     formula: str,
@@ -100,7 +101,7 @@ def fit_regression(
     return _study(RegressionFit, data, formula, heterogeneity, prior, own)
 
 
-@fit_function
+@FitFunction
 def fit_probit(
     data: Data,
     formula: str,
@@ -115,7 +116,7 @@ def fit_probit(
     return _study(ProbitFit, data, formula, heterogeneity, prior, own)
 
 
-@fit_function
+@FitFunction
 def fit_tobit(
     data: Data,
     formula: str,

@@ -1,11 +1,14 @@
 """A prepared table joined to a likelihood and a heterogeneity, ready to sample."""
 
-import functools
+import hashlib
 import inspect
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Generic, TypeVar, get_args
+
+import numpy as np
+import pandas as pd
 
 from pybnp.engines.calibration import vague_base
 from pybnp.engines.posterior import Posterior, sample
@@ -16,7 +19,7 @@ from pybnp.model.heterogeneity import DP, HDP, Heterogeneity, Pooled
 from pybnp.model.model import Model
 from pybnp.model.prior import Prior
 from pybnp.numerics import on_grid
-from pybnp.results.fit import Fit
+from pybnp.results.fit import Fit, Specification
 
 F = TypeVar("F", bound=Fit)
 
@@ -47,6 +50,10 @@ class Study(Generic[F]):
     heterogeneity: Heterogeneity
     prior: Prior | None
     notes: tuple[str, ...] = ()
+    function: str = ""
+    """The name of the fit function that prepared this."""
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """What it was given, data included, so that the study can be prepared again on other rows."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.prior, Prior | None):
@@ -66,6 +73,18 @@ class Study(Generic[F]):
             self.likelihood, mixture, vague_base(len(self.terms)), units.market, covariates
         )
 
+    def data_hash(self) -> str:
+        """A fingerprint of the prepared numbers. The order of the input's rows does not enter."""
+        digest = hashlib.sha256()
+        for name, value in (vars(self.table) | vars(self.table.units)).items():
+            if (
+                isinstance(value, np.ndarray)
+                and value.dtype.kind in "biuf"
+                and name != "source_row"
+            ):
+                digest.update(value.astype(np.float32).tobytes())
+        return digest.hexdigest()
+
     def fit(self, settings: Settings) -> F:
         """Sample, and warn unless the chains pass."""
         return self.result(sample(self.model(), self.prior or Prior(), self.terms, settings))
@@ -73,7 +92,22 @@ class Study(Generic[F]):
     def result(self, posterior: Posterior) -> F:
         """The fit that these draws make."""
         table, notes = self.table, (*self.table.notes, *self.notes)
-        fit = self.kind(table.layout, self.terms, table.units, self.heterogeneity, posterior, notes)
+        stated = {
+            name: "a table" if isinstance(value, pd.DataFrame | Path) else value
+            for name, value in self.arguments.items()
+            if name != "data"
+        }
+        specification = Specification(self.function, stated, self.data_hash())
+        fit = self.kind(
+            table.layout,
+            self.terms,
+            table.units,
+            self.heterogeneity,
+            posterior,
+            notes,
+            specification,
+        )
+        fit.study = self
         if not fit.diagnostics.converged:
             warnings.warn(
                 f"The chains have not converged: {'; '.join(fit.diagnostics.failures)}. "
@@ -83,27 +117,6 @@ class Study(Generic[F]):
                 stacklevel=_user_level(),
             )
         return fit
-
-
-def fit_function(prepare: Callable[..., Study[F]]) -> Callable[..., F]:
-    """Turn a function that prepares a study into one that also takes `Settings` and fits it.
-
-    The plain function stays at hand as `.study`, for exporting and for refitting.
-    """
-    own, shared = inspect.signature(prepare), inspect.signature(Settings).parameters
-
-    @functools.wraps(prepare)
-    def fit(*arguments: Any, **options: Any) -> F:
-        settings = Settings(**{name: options.pop(name) for name in shared if name in options})
-        return prepare(*arguments, **options).fit(settings)
-
-    parameters = [*own.parameters.values(), *shared.values()]
-    returns = get_args(own.return_annotation)[0]
-    vars(fit).update(
-        study=prepare, __signature__=inspect.Signature(parameters, return_annotation=returns)
-    )
-    fit.__doc__ = f"{inspect.getdoc(prepare)}\n\n{inspect.getdoc(Settings)}"
-    return fit
 
 
 def _user_level() -> int:
