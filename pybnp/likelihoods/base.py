@@ -26,6 +26,9 @@ class Likelihood(ABC):
     scale: Scale
     """From standardised coefficients to the user's."""
 
+    n_blocks: int = 1
+    """The terms fall into this many equal runs, which the log-likelihood does not couple."""
+
     observed: Floats | None = None
     """The (p, n) coefficients themselves, where they are the data."""
 

@@ -1,8 +1,8 @@
 """How coefficients vary between units: the structures that users choose from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
-from typing import Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 Covariance = Literal["full", "diagonal", "none"]
 
@@ -29,7 +29,28 @@ class Mixture:
 
 
 @dataclass(frozen=True)
-class Pooled:
+class Structure:
+    """What all heterogeneities share.
+
+    Within a segment, `covariance` is "full", "diagonal" or "none" (latent classes). Left out, it is
+    the model's default: full, except in a funnel.
+    """
+
+    def __post_init__(self) -> None:
+        _check(self)
+
+    def with_default_covariance(self, covariance: Covariance) -> Self:
+        """This structure, with `covariance` unless it states its own."""
+        unstated: Any = self
+        return (
+            replace(unstated, covariance=covariance)
+            if vars(self).get("covariance", "") is None
+            else self
+        )
+
+
+@dataclass(frozen=True)
+class Pooled(Structure):
     """One set of coefficients for all units."""
 
     def mixture(self, n_markets: int) -> Mixture:
@@ -37,58 +58,53 @@ class Pooled:
 
 
 @dataclass(frozen=True)
-class Normal:
+class Normal(Structure):
     """One normal population of coefficients: classic hierarchical Bayes."""
 
-    covariance: Covariance = "full"
-
-    def __post_init__(self) -> None:
-        _check(self)
+    covariance: Covariance | None = None
 
     def mixture(self, n_markets: int) -> Mixture:
-        return Mixture(covariance=self.covariance)
+        return Mixture(covariance=self.covariance or "full")
 
 
 @dataclass(frozen=True)
-class FiniteMixture:
+class FiniteMixture(Structure):
     """Exactly `k` segments, with Dirichlet(`concentration`) weights.
 
     With `covariance="none"` this is the latent-class model.
     """
 
     k: int
-    covariance: Covariance = "full"
+    covariance: Covariance | None = None
     concentration: float = field(default=1.0, kw_only=True)
 
-    def __post_init__(self) -> None:
-        _check(self)
-
     def mixture(self, n_markets: int) -> Mixture:
-        return Mixture(self.k, self.covariance, concentrations=(self.concentration, 1.0, 1.0))
+        return Mixture(
+            self.k, self.covariance or "full", concentrations=(self.concentration, 1.0, 1.0)
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
-class DP:
+class DP(Structure):
     """A Dirichlet-process mixture: the data decide how many segments there are.
 
     `concentration` is learned unless given. `truncation` is the number of components to start
     from; it grows when it binds.
     """
 
-    covariance: Covariance = "full"
+    covariance: Covariance | None = None
     concentration: float | None = None
     truncation: int = _FIRST_TRUNCATION
 
-    def __post_init__(self) -> None:
-        _check(self)
-
     def mixture(self, n_markets: int) -> Mixture:
         concentrations = (self.concentration, 1.0, 1.0)
-        return Mixture(self.truncation, self.covariance, True, concentrations=concentrations)
+        return Mixture(
+            self.truncation, self.covariance or "full", True, concentrations=concentrations
+        )
 
 
 @dataclass(frozen=True)
-class HDP:
+class HDP(Structure):
     """A hierarchical Dirichlet process: markets share segments, and mix them differently.
 
     `market` names the column. With `types=True` each market draws a type, and the markets of one
@@ -99,20 +115,17 @@ class HDP:
 
     market: str
     types: bool = False
-    covariance: Covariance = field(default="full", kw_only=True)
+    covariance: Covariance | None = field(default=None, kw_only=True)
     concentration: float | None = field(default=None, kw_only=True)
     market_concentration: float | None = field(default=None, kw_only=True)
     type_concentration: float | None = field(default=None, kw_only=True)
     truncation: int = field(default=_FIRST_TRUNCATION, kw_only=True)
     type_truncation: int = field(default=_FIRST_TYPE_TRUNCATION, kw_only=True)
 
-    def __post_init__(self) -> None:
-        _check(self)
-
     def mixture(self, n_markets: int) -> Mixture:
         return Mixture(
             self.truncation,
-            self.covariance,
+            self.covariance or "full",
             sticks=True,
             markets="types" if self.types else "own",
             n_mixes=self.type_truncation if self.types else n_markets,
@@ -127,9 +140,9 @@ class HDP:
 Heterogeneity = Pooled | Normal | FiniteMixture | DP | HDP
 
 
-def _check(structure: Heterogeneity) -> None:
+def _check(structure: Structure) -> None:
     for name, value in vars(structure).items():
-        if name == "covariance" and value not in get_args(Covariance):
+        if name == "covariance" and value not in (None, *get_args(Covariance)):
             raise ValueError(f"covariance must be one of {get_args(Covariance)}, not {value!r}.")
         if name.endswith("concentration") and not (
             value is None or (isinstance(value, Real) and 0 < float(value) < float("inf"))
