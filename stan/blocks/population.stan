@@ -28,7 +28,7 @@ if (coefficient_role == 2) {
   target += sum(fits);
 }
 target += mixture_log_density(by_component, mix_log_weights(breaks, mix_raw, concentration[2]),
-                              stick_log_weights(type_breaks), in_market);
+                              stick_log_weights(type_breaks), market, market_members, market_start);
 
 if (sticks) {
   breaks ~ sticks(concentration[1]);

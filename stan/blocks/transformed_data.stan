@@ -14,11 +14,14 @@ for (level in 1 : 3) {
   }
 }
 
-matrix[n_units, markets > 0 ? n_markets : 1] in_market
-    = rep_matrix(0, n_units, markets > 0 ? n_markets : 1);
+array[n_units] int market_members = sort_indices_asc(market);
+array[n_markets + 1] int market_start = rep_array(0, n_markets + 1);
+market_start[1] = 1;
 for (i in 1 : n_units) {
-  in_market[i, markets > 0 ? market[i] : 1] = 1;
+  market_start[market[i] + 1] += 1;
 }
+market_start = cumulative_sum(market_start);
+
 matrix[n_units, n_covariates] unit_covariates = covariates';
 matrix[n_units, n_terms] base_means = rep_matrix(base_mean', n_units);
 matrix[n_terms, n_terms] unwhitener = inverse(whitener);
