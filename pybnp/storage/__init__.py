@@ -1,0 +1,1 @@
+"""Files that pybnp writes: saved fits, tables and folders for plain CmdStan."""
