@@ -1,5 +1,8 @@
 """Discrete choice from long tables."""
 
+from importlib import import_module
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -26,6 +29,34 @@ class ChoiceFit(PredictiveFit):
     def likelihood(cls, table: ChoiceTable, scale: Scale | None = None) -> Logit:
         return Logit(table.design, table.task_start, table.task_unit, table.chosen, scale)
 
+    def simulator(self, *arguments: Any, **options: Any) -> Any:
+        """A market simulator: shares, elasticities and price curves for any set of products."""
+        return _conjoint("simulator").Simulator(self, *arguments, **options)
+
+    def partworths(self, *arguments: Any, **options: Any) -> Any:
+        """The part-worth of every level of every attribute."""
+        return _conjoint("partworths").partworths(self, *arguments, **options)
+
+    def importances(self, *arguments: Any, **options: Any) -> Any:
+        """Each attribute's share of the range of utility."""
+        return _conjoint("partworths").importances(self, *arguments, **options)
+
+    def willingness_to_pay(self, *arguments: Any, **options: Any) -> Any:
+        """What each level is worth in money."""
+        return _conjoint("partworths").willingness_to_pay(self, *arguments, **options)
+
+    def export_partworths(self, *arguments: Any, **options: Any) -> Any:
+        """Write each respondent's part-worths to a file."""
+        return _conjoint("partworths").export_partworths(self, *arguments, **options)
+
+    def holdout(self, *arguments: Any, **options: Any) -> Any:
+        """The hit rate and root likelihood on tasks that were held out."""
+        return _conjoint("holdout").holdout(self, *arguments, **options)
+
+    def plot_importances(self, *arguments: Any, **options: Any) -> Any:
+        """Plot the attributes' importances."""
+        return _conjoint("plots").plot_importances(self, *arguments, **options)
+
     def _known(self, ids: pd.Index) -> Ints:
         # Without a unit column the ids are tasks, and a task of the same number is another one.
         return np.full(len(ids), -1) if self.layout.columns.unit is None else super()._known(ids)
@@ -37,6 +68,11 @@ class ChoiceFit(PredictiveFit):
         # A chosen None may have no row, and then the task's first row stands for it.
         chosen = table.source_row[table.chosen]
         return np.where(chosen < 0, table.source_row[table.task_start[:-1]], chosen)
+
+
+def _conjoint(module: str) -> Any:
+    """Those modules build on this one, so they load on first use."""
+    return import_module(f"pybnp.conjoint.{module}")
 
 
 @FitFunction
