@@ -46,45 +46,61 @@ def exp_nonpositive(x: float) -> float:
     return series * power if x > -600.0 else 0.0
 
 
+def compact(matrices: Floats, width: int) -> Floats:
+    """The diagonal blocks of (p, p, ...) matrices, one under the other as (p, width, ...)."""
+    starts = range(0, len(matrices), width)
+    return np.concatenate([matrices[at : at + width, at : at + width] for at in starts])
+
+
+def expand(blocks: Floats) -> Floats:
+    """The (p, p, ...) matrices that have these (p, width, ...) diagonal blocks."""
+    p, width = blocks.shape[:2]
+    matrices = np.zeros((p, p, *blocks.shape[2:]))
+    for at in range(0, p, width):
+        matrices[at : at + width, at : at + width] = blocks[at : at + width]
+    return matrices
+
+
 @kernel
 def cholesky(matrices: Floats) -> Floats:
-    """Lower Cholesky factors of (p, p, n) matrices; NaN where one is not positive definite."""
-    p, _, n = matrices.shape
-    factor = np.zeros((p, p, n))
+    """Lower Cholesky factors of (p, p, n) or `compact` matrices; NaN if not positive definite."""
+    p, width, n = matrices.shape
+    factor = np.zeros((p, width, n))
     rest = np.empty(n)
     for a in range(p):
-        for b in range(a + 1):
+        block = a - a % width
+        for b in range(a - block + 1):
             for i in range(n):
                 rest[i] = matrices[a, b, i]
             for c in range(b):
                 for i in range(n):
-                    rest[i] -= factor[a, c, i] * factor[b, c, i]
-            if a == b:
+                    rest[i] -= factor[a, c, i] * factor[block + b, c, i]
+            if a == block + b:
                 for i in range(n):
-                    factor[a, a, i] = math.sqrt(rest[i])
+                    factor[a, b, i] = math.sqrt(rest[i])
             else:
                 for i in range(n):
-                    factor[a, b, i] = rest[i] / factor[b, b, i]
+                    factor[a, b, i] = rest[i] / factor[block + b, b, i]
     return factor
 
 
 @kernel
 def solve(factor: Floats, right: Floats, transposed: bool) -> Floats:
-    """Solve L x = right, or L' x = right, for (p, p, n) lower factors L and (p, n) vectors."""
-    p, n = right.shape
+    """Solve L x = right, or L' x = right, for factors L from `cholesky` and (p, n) vectors."""
+    p, width, n = factor.shape
     solution = np.empty((p, n))
     rest = np.empty(n)
     for step in range(p):
         a = p - 1 - step if transposed else step
+        block = a - a % width
         for i in range(n):
             rest[i] = right[a, i]
-        for earlier in range(step):
-            b = p - 1 - earlier if transposed else earlier
-            row, column = max(a, b), min(a, b)
+        for b in range(a + 1 if transposed else block, block + width if transposed else a):
+            row, column = max(a, b), min(a, b) - block
             for i in range(n):
                 rest[i] -= factor[row, column, i] * solution[b, i]
         for i in range(n):
-            solution[a, i] = rest[i] / factor[a, a, i]
+            solution[a, i] = rest[i] / factor[a, a - block, i]
     return solution
 
 

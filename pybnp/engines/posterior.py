@@ -23,6 +23,7 @@ from pybnp.model.heterogeneity import Mixture
 from pybnp.model.model import Draws, Model
 from pybnp.model.prior import BaseMeasure, Prior
 from pybnp.model.scale import Scale
+from pybnp.numerics import expand
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def run_pilot(model: Model, origin: Chain, seed: int, settings: Settings, pool: 
 def stan_run(pilot: Run) -> Run:
     """Stan chains, each where its own pilot stopped."""
     model = pilot.sampler.model
-    information = np.mean([chain.information for chain in pilot.chains], axis=0)
+    information = expand(np.mean([chain.information for chain in pilot.chains], axis=0))
     sampler = StanSampler(model, Preconditioner.from_pilot(model, pilot.draws(), information))
     return Run(sampler, [sampler.start(chain.state, chain.rng) for chain in pilot.chains])
 

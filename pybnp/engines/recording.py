@@ -10,7 +10,6 @@ import numpy as np
 
 from pybnp.arrays import Floats
 from pybnp.model.model import Model, State
-from pybnp.model.normal import log_densities
 from pybnp.model.population import component_means, mixture_covariance
 from pybnp.numerics import normalize, sum_by_group
 
@@ -87,7 +86,7 @@ def _measure(
         row["coef_mean"] = row["population_mean"]
         covariance = mixture_covariance(state, weights, likelihood.scale, mixture.covariance)
         row["coef_sd"] = np.sqrt(np.diag(covariance))
-        fits = log_densities(state.residuals(model), state.means, state.roots)
+        fits = state.normals(model).log_densities(state.residuals(model))
         log_density = normalize(fits + state.unit_log_weights(model))[1]
         log_density -= np.linalg.slogdet(likelihood.scale.matrix)[1]
         row["log_likelihood"] = log_density.sum()

@@ -7,6 +7,7 @@ import numpy as np
 
 from pybnp.arrays import Floats
 from pybnp.model.scale import Scale
+from pybnp.numerics import expand
 
 
 class Likelihood(ABC):
@@ -71,12 +72,11 @@ class Likelihood(ABC):
 
     def information(self, coefficients: Floats, shared: Floats) -> Floats:
         """Minus each unit's Hessian, (p, p, n). It only tunes samplers, so differences suffice."""
-        step = 1e-5
+        step, p = 1e-5, len(coefficients)
+        width = p // self.n_blocks
         _, gradient = self.evaluate(coefficients, shared)
-        rows = np.array(
-            [
-                gradient - self.evaluate(coefficients + step * direction[:, None], shared)[1]
-                for direction in np.eye(len(coefficients))
-            ]
-        )
-        return (rows + rows.transpose(1, 0, 2)) / (2 * step)
+        # Blocks do not interact, so one evaluation can nudge a term in each.
+        nudges = step * np.tile(np.eye(width), self.n_blocks)
+        changes = [gradient - self.evaluate(coefficients + by[:, None], shared)[1] for by in nudges]
+        hessians = expand(np.stack(changes, axis=1))
+        return (hessians + hessians.transpose(1, 0, 2)) / (2 * step)

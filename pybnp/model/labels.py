@@ -4,14 +4,13 @@ import numpy as np
 
 from pybnp.arrays import Floats
 from pybnp.model.model import Model, State
-from pybnp.model.normal import log_densities
 from pybnp.numerics import cholesky, normalize, pick, solve, sum_by_group
 
 
 def component_fits(model: Model, state: State) -> Floats:
     """How well each component explains each unit, as (k, n) log densities."""
     if model.mixture.covariance != "none":
-        return log_densities(state.residuals(model), state.means, state.roots)
+        return state.normals(model).log_densities(state.residuals(model))
     shifts = state.shifts(model.covariates) + np.zeros((model.n_terms, model.n_units))
     return np.array(
         [model.likelihood.evaluate(shifts + mean[:, None], state.shared)[0] for mean in state.means]

@@ -10,6 +10,7 @@ import numpy as np
 from pybnp.arrays import Floats, Ints
 from pybnp.likelihoods.base import Likelihood
 from pybnp.model.heterogeneity import Mixture
+from pybnp.model.normal import Normals
 from pybnp.model.prior import BaseMeasure
 
 
@@ -64,6 +65,10 @@ class State:
     log_type_weights: Floats  # (j,)
     concentrations: Floats  # (3,)
     shared: Floats  # the likelihood's own parameters
+
+    def normals(self, model: Model) -> Normals:
+        """The components' densities."""
+        return Normals(self.means, self.roots, model.mixture.covariance == "diagonal")
 
     def shifts(self, covariates: Floats) -> Floats | float:
         """What (q, n) covariates add to each unit's mean, (p, n)."""

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pybnp.arrays import Floats, Ints
-from pybnp.engines.gibbs.chain import Chain
-from pybnp.engines.gibbs.sweep import nonnegative, tuning
+from pybnp.engines.gibbs.chain import Chain, curvature
+from pybnp.engines.gibbs.sweep import tuning
 from pybnp.engines.gibbs.units import update_units
 from pybnp.engines.posterior import Posterior
 from pybnp.likelihoods.base import Likelihood
@@ -77,7 +77,7 @@ class History:
         first = posterior.draws[0]
         centre = first.overall_weights(posterior.market_sizes) @ first.means
         state = population(first, np.repeat(centre[:, None], n, axis=1))
-        information = nonnegative(self.likelihood.information(state.coefficients, state.shared))
+        information = curvature(self.likelihood, state.coefficients, state.shared)
         chain = Chain.at(model, state, information, rng)
         spread = mixture.covariance != "none"
         with np.errstate(all="ignore"):

@@ -6,7 +6,9 @@ import numpy as np
 
 from pybnp.arrays import Bools, Floats
 from pybnp.engines.gibbs.hamiltonian import Leapfrog
+from pybnp.likelihoods.base import Likelihood
 from pybnp.model.model import Model, State
+from pybnp.numerics import cholesky, compact
 
 
 @dataclass
@@ -17,7 +19,7 @@ class Chain:
     rng: np.random.Generator
     log_likelihood: Floats  # (n,)
     gradient: Floats  # (p, n)
-    information: Floats  # (p, p, n) averaged over warm-up
+    information: Floats  # (p, block width, n) averaged over warm-up
     unit_steps: Leapfrog
     component_steps: Leapfrog
     effect_steps: Leapfrog
@@ -52,3 +54,14 @@ class Chain:
         self.state.coefficients = np.where(moved, coefficients, self.state.coefficients)
         self.log_likelihood = np.where(moved, log_likelihood, self.log_likelihood)
         self.gradient = np.where(moved, gradient, self.gradient)
+
+
+def curvature(likelihood: Likelihood, coefficients: Floats, shared: Floats) -> Floats:
+    """The units' information in `compact` form, with any negative part removed."""
+    width = len(coefficients) // likelihood.n_blocks
+    information = compact(likelihood.information(coefficients, shared), width)
+    for block in information.reshape(-1, width, width, likelihood.n_units):
+        bent = ~np.isfinite(cholesky(block + 1e-4 * np.eye(width)[:, :, None])[-1, -1])
+        values, vectors = np.linalg.eigh(block[:, :, bent].T)
+        block[:, :, bent] = ((vectors * values.clip(0)[:, None]) @ vectors.transpose(0, 2, 1)).T
+    return information

@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from pybnp.arrays import Floats, Ints
-from pybnp.engines.gibbs.chain import Chain
+from pybnp.engines.gibbs.chain import Chain, curvature
 from pybnp.engines.gibbs.conjugate import draw_components
-from pybnp.engines.gibbs.sweep import nonnegative
 from pybnp.engines.gibbs.weights import update_weights
 from pybnp.model.model import Model, State
-from pybnp.numerics import sum_by_group
+from pybnp.numerics import expand, sum_by_group
 
 
 def pooled_start(model: Model, rng: np.random.Generator) -> Chain:
@@ -30,9 +29,9 @@ def pooled_start(model: Model, rng: np.random.Generator) -> Chain:
     coefficients, information = likelihood.observed, np.zeros((p, p, 0))
     if coefficients is None:
         for _ in range(30):
-            information = nonnegative(likelihood.information(everyone(mean), shared))
+            information = curvature(likelihood, everyone(mean), shared)
             height, slope = climb(mean)
-            step = np.linalg.solve(information.sum(axis=2) + prior, slope)
+            step = np.linalg.solve(expand(information.sum(axis=2)) + prior, slope)
             while not climb(mean + step)[0] >= height - 1e-6:
                 step /= 2
             mean = mean + step
@@ -67,7 +66,7 @@ def scattered_start(model: Model, origin: Chain, rng: np.random.Generator) -> Ch
     points = state.residuals(model)
     if model.likelihood.observed is None:
         centre = points.mean(axis=1, keepdims=True)
-        precision = origin.information.sum(axis=2) + model.prior_precision
+        precision = expand(origin.information.sum(axis=2)) + model.prior_precision
         nudge = np.linalg.solve(np.linalg.cholesky(precision).T, rng.standard_normal(len(centre)))
         points = centre + 2 * nudge[:, None] + rng.uniform(0.7, 1.3) * (points - centre)
         state.coefficients = points + shifts

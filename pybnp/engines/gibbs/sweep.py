@@ -4,15 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pybnp.arrays import Floats
-from pybnp.engines.gibbs.chain import Chain
+from pybnp.engines.gibbs.chain import Chain, curvature
 from pybnp.engines.gibbs.conjugate import draw_components, draw_effects
 from pybnp.engines.gibbs.noncentred import move_components, move_effects
 from pybnp.engines.gibbs.units import update_units
 from pybnp.engines.gibbs.weights import update_weights
 from pybnp.model.labels import component_fits, draw_labels
 from pybnp.model.model import Model
-from pybnp.numerics import cholesky
 
 _INFORMATION_UPDATES = 12
 
@@ -52,17 +50,8 @@ def tuning(model: Model, chain: Chain, n_sweeps: int) -> Iterator[int]:
         chain.adaptation = 1 / (2 + done) ** 0.6
         yield done
         if done % every == every - 1 and model.likelihood.observed is None:
-            latest = model.likelihood.information(chain.state.coefficients, chain.state.shared)
+            latest = curvature(model.likelihood, chain.state.coefficients, chain.state.shared)
             # Later values count for more, so that the start is forgotten.
             weight = 2 / (done // every + 3)
-            chain.information = (1 - weight) * chain.information + weight * nonnegative(latest)
+            chain.information = (1 - weight) * chain.information + weight * latest
     chain.adaptation = 0.0
-
-
-def nonnegative(information: Floats) -> Floats:
-    """(p, p, n) symmetric matrices with any negative curvature removed."""
-    p = len(information)
-    bent = ~np.isfinite(cholesky(information + 1e-4 * np.eye(p)[:, :, None])[-1, -1])
-    values, vectors = np.linalg.eigh(information[:, :, bent].T)
-    information[:, :, bent] = np.einsum("nac,nc,nbc->abn", vectors, np.maximum(values, 0), vectors)
-    return information

@@ -7,33 +7,34 @@ from pybnp.engines.gibbs.chain import Chain
 from pybnp.engines.gibbs.hamiltonian import Point
 from pybnp.model.labels import draw_labels
 from pybnp.model.model import Model
-from pybnp.model.normal import log_densities, mixture_gradient
-from pybnp.numerics import cholesky, normalize, pick, solve
+from pybnp.model.normal import Normals
+from pybnp.numerics import cholesky, compact, expand, normalize, pick, solve
 
 
 def update_units(model: Model, chain: Chain) -> None:
     """Move each unit with its label summed out, draw the label, then offer it another component."""
     state = chain.state
-    precisions = state.roots @ state.roots.transpose(0, 2, 1)
+    normals, precisions = state.normals(model), state.roots @ state.roots.transpose(0, 2, 1)
     # The metric must follow the current precisions: a frozen one makes acceptance swing.
     typical = np.einsum("k,kab->ab", state.overall_weights(model.market_sizes), precisions)
+    typical = compact(typical, chain.information.shape[1])
     metric_root = cholesky(chain.information + typical[:, :, None])
-    fits = _glide(model, chain, precisions, metric_root)
+    fits = _glide(model, chain, normals, metric_root)
     if len(state.means) > 1:
         draw_labels(model, state, fits, chain.rng)
-        _jump(model, chain, fits, typical, metric_root)
+        _jump(model, chain, normals, fits, expand(typical), metric_root)
 
 
-def _glide(model: Model, chain: Chain, precisions: Floats, metric_root: Floats) -> Floats:
+def _glide(model: Model, chain: Chain, normals: Normals, metric_root: Floats) -> Floats:
     """One Hamiltonian transition for every unit. Returns the (k, n) component densities."""
     state = chain.state
     shifts, log_weights = state.shifts(model.covariates), state.unit_log_weights(model)
 
     def with_prior(coefficients: Floats, log_likelihood: Floats, gradient: Floats) -> Point:
         residuals = coefficients - shifts
-        fits = log_densities(residuals, state.means, state.roots)
+        fits = normals.log_densities(residuals)
         memberships, log_prior = normalize(fits + log_weights)
-        pull = mixture_gradient(residuals, state.means, precisions, memberships)
+        pull = normals.gradient(residuals, memberships)
         byproducts = (log_likelihood, gradient, fits)
         return Point(coefficients, log_likelihood + log_prior, gradient + pull, byproducts)
 
@@ -48,7 +49,9 @@ def _glide(model: Model, chain: Chain, precisions: Floats, metric_root: Floats) 
     return np.where(accepted, end.byproducts[2], start.byproducts[2])
 
 
-def _jump(model: Model, chain: Chain, fits: Floats, typical: Floats, metric_root: Floats) -> None:
+def _jump(
+    model: Model, chain: Chain, normals: Normals, fits: Floats, typical: Floats, metric_root: Floats
+) -> None:
     """Propose a component from the weights, and carry the unit as far as its data would let it go.
 
     A trajectory cannot cross the gap between distant components. This translation can, and the
@@ -62,7 +65,7 @@ def _jump(model: Model, chain: Chain, fits: Floats, typical: Floats, metric_root
     coefficients = state.coefficients + solve(metric_root, solve(metric_root, change, False), True)
     log_likelihood, gradient = model.likelihood.evaluate(coefficients, state.shared)
     residuals = coefficients - state.shifts(model.covariates)
-    new_fit = log_densities(residuals, state.means, state.roots)[proposed, units]
+    new_fit = normals.log_densities(residuals)[proposed, units]
     log_ratio = log_likelihood + new_fit - chain.log_likelihood - fits[state.labels, units]
     accepted = -rng.standard_exponential(model.n_units) < log_ratio
     chain.move_units(accepted, coefficients, log_likelihood, gradient)

@@ -1,0 +1,129 @@
+"""Geweke's joint-distribution test of the Gibbs sweep, against draws straight from the prior."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import pybnp as bnp
+from pybnp import arviz_bridge
+from pybnp.engines.gibbs.starts import pooled_start, scattered_start
+from pybnp.engines.gibbs.sweep import sweep, tuning
+from pybnp.likelihoods.base import Likelihood
+from pybnp.model.model import Model
+from pybnp.model.prior import CONCENTRATION_PRIORS, EFFECT_SD, BaseMeasure
+from pybnp.model.scale import Scale
+
+N, P = 6, 2
+BASE = BaseMeasure(np.array([0.5, -1.0]), 0.7, 6.0, np.array([[4.0, 1.5], [1.5, 2.0]]))
+MARKET = np.array([0, 0, 0, 1, 1, 2])
+COVARIATES = np.array([[-0.3, 0.1, 0.2, 0.0, 0.3, -0.3]])
+
+
+class Noisy(Likelihood):
+    """Each unit's coefficients plus normal noise of SD 2. The test redraws the noise."""
+
+    n_units, scale = N, Scale(np.zeros(P), np.eye(P))
+
+    def __init__(self):
+        self.values = np.zeros((P, N))
+
+    def evaluate(self, coefficients, shared):
+        errors = self.values - coefficients
+        return -0.125 * (errors**2).sum(axis=0), 0.25 * errors
+
+    def stan_data(self):
+        return {}
+
+    def stan_cost(self):
+        return 0.0
+
+
+def features(coefficients, labels, mixes, concentrations):
+    first, second = coefficients[:, 0], coefficients[:, 3]
+    return [
+        *np.tanh(first / 2),
+        *np.tanh((first - BASE.mean) / 2) ** 2,
+        np.tanh(np.prod(first - BASE.mean) / 2),
+        *np.tanh((first - second) / 2) ** 2,
+        labels[0] == labels[1],
+        labels[0] == labels[3],
+        labels[0] == 0,
+        mixes[0] == mixes[1],
+        *np.log(concentrations),
+    ]
+
+
+def sticks(concentration, count, rng):
+    breaks = np.append(rng.beta(1, concentration, count - 1), 1)
+    return breaks * np.cumprod(np.append(1, 1 - breaks[:-1]))
+
+
+def from_the_prior(mixture, rng):
+    count = mixture.n_components
+    top, within, types = concentrations = [
+        fixed or rng.gamma(shape, 1 / rate)
+        for fixed, (shape, rate) in zip(mixture.concentrations, CONCENTRATION_PRIORS, strict=True)
+    ]
+    weights = sticks(top, count, rng) if mixture.sticks else rng.dirichlet(np.full(count, top))
+    rows, mixes = weights[None], np.arange(3) % mixture.n_mixes
+    if mixture.markets != "same":
+        rows = rng.dirichlet(within * weights + 1e-12, mixture.n_mixes)
+    if mixture.markets == "types":
+        mixes = rng.choice(mixture.n_mixes, 3, p=sticks(types, mixture.n_mixes, rng))
+    labels = np.array([rng.choice(count, p=rows[mixes[market]]) for market in MARKET])
+    coefficients = rng.normal(0, EFFECT_SD, (P, 1)) @ COVARIATES
+    for k in np.unique(labels):
+        sigma = stats.invwishart.rvs(BASE.nu, BASE.scale, random_state=rng)
+        if mixture.covariance == "diagonal":
+            sigma = np.diag(np.diag(BASE.scale) / rng.chisquare(BASE.nu - P + 1, P))
+        root = np.linalg.cholesky(BASE.scale / BASE.nu if mixture.covariance == "none" else sigma)
+        mean = BASE.mean + root @ rng.normal(size=P) / np.sqrt(BASE.kappa)
+        own = root @ rng.normal(size=(P, np.sum(labels == k))) * (mixture.covariance != "none")
+        coefficients[:, labels == k] += mean[:, None] + own
+    return features(coefficients, labels, mixes, concentrations)
+
+
+def gaps(heterogeneity, n_sweeps):
+    """Geweke's test: redrawing the data between sweeps must reproduce the prior."""
+    rng, likelihood = np.random.default_rng(0), Noisy()
+    model = Model(likelihood, heterogeneity.mixture(3), BASE, MARKET, COVARIATES)
+    chain = scattered_start(model, pooled_start(model, rng), rng)
+
+    def step():
+        likelihood.values = chain.state.coefficients + 2 * rng.normal(size=(P, N))
+        chain.refresh(model)
+        sweep(model, chain)
+        state = chain.state
+        return features(state.coefficients, state.labels, state.market_mix, state.concentrations)
+
+    for _ in tuning(model, chain, 100):
+        step()
+    sampled = np.array([step() for _ in range(n_sweeps)], dtype=float)
+    direct = np.array([from_the_prior(model.mixture, rng) for _ in range(n_sweeps)], dtype=float)
+    varies = np.ptp(direct, axis=0) > 0
+    sampled, direct = sampled[:, varies], direct[:, varies]
+    error = np.hypot(arviz_bridge.mcse(sampled[None]), stats.sem(direct))
+    return (sampled.mean(axis=0) - direct.mean(axis=0)) / error
+
+
+STRUCTURES = [
+    bnp.Normal(),
+    bnp.FiniteMixture(2, "none"),
+    bnp.DP(truncation=4),
+    bnp.HDP("market", truncation=3, covariance="diagonal"),
+    bnp.HDP("market", types=True, truncation=3, type_truncation=3),
+]
+
+
+@pytest.mark.parametrize("heterogeneity", STRUCTURES, ids=repr)
+@pytest.mark.parametrize("n_sweeps", [4000, pytest.param(60_000, marks=pytest.mark.slow)])
+def test_the_sweep_leaves_the_joint_distribution_invariant(heterogeneity, n_sweeps):
+    assert np.abs(gaps(heterogeneity, n_sweeps)).max() < 4
+
+
+def test_a_broken_move_is_caught(monkeypatch):
+    from pybnp.engines.gibbs.maps import FullMaps
+
+    prior = FullMaps.prior
+    monkeypatch.setattr(FullMaps, "prior", lambda *given: [0.5 * part for part in prior(*given)])
+    assert np.abs(gaps(bnp.Normal(), 4000)).max() > 4
