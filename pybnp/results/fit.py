@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pybnp import arviz_bridge
 from pybnp.engines.posterior import Posterior
 from pybnp.model.heterogeneity import Heterogeneity
 from pybnp.model.population import mixture_covariance
@@ -18,9 +18,9 @@ from pybnp.results.intervals import describe
 from pybnp.results.relevance import relevance
 from pybnp.results.segmentation import Segmentation
 from pybnp.results.summary import Summary, summarize
+from pybnp.results.traces import as_tree, trace_axes, user_traces
+from pybnp.storage.atomic import FilePath
 from pybnp.tables.units import Units
-
-_SAMPLER_FIGURES = ("lp", "acceptance_rate", "step_size", "n_steps", "diverging", "energy")
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Fit:
             min_ess=verdict.min_ess,
             divergent_share=verdict.divergent_share,
             failures=tuple(failures),
-            table=verdict_table(verdict, self._axes()),
+            table=verdict_table(verdict, trace_axes(posterior, self.terms, self.units)),
         )
 
     @property
@@ -110,8 +110,9 @@ class Fit:
         """By unit covariate and term: how much one more of the covariate moves the coefficient."""
         if not self.units.covariate_names:
             raise ValueError("This model was fitted without unit_covariates.")
-        index = pd.MultiIndex.from_product(self._axes()["effects"])
-        return describe(self._traces()["effects"], index, level)
+        axes = trace_axes(self.posterior, self.terms, self.units)["effects"]
+        draws = user_traces(self.posterior, self.units)["effects"]
+        return describe(draws, pd.MultiIndex.from_product(axes), level)
 
     def parameters(self, level: float = 0.95) -> pd.DataFrame:
         """`mean`, `sd`, `lower` and `upper` of what all units share, such as `sigma`."""
@@ -209,42 +210,17 @@ class Fit:
 
     def to_arviz(self) -> Any:
         """The label-free draws as a `DataTree`, with `coef_mean` and `coef_sd` in its posterior."""
-        traces, axes = self._traces(), self._axes()
-        groups = {"posterior": {name: traces[name] for name in axes if name in traces}}
-        shared = groups["posterior"].pop("shared", None)
-        for number, name in enumerate(self.posterior.shared_names):
-            groups["posterior"][name] = np.take(shared, number, axis=2)
-        # ArviZ reserves the plain name for pointwise values.
-        groups["posterior"]["total_log_likelihood"] = groups["posterior"].pop("log_likelihood")
-        if "lp" in traces:
-            groups["sample_stats"] = {name: traces[name] for name in _SAMPLER_FIGURES}
-            groups["sample_stats"]["diverging"] = traces["diverging"] > 0
-        dims = {name: [str(axis.name) for axis in own] for name, own in axes.items()}
-        coords = {str(axis.name): axis.to_numpy() for own in axes.values() for axis in own}
-        return arviz_bridge.to_tree(groups, dims, coords)
+        return as_tree(self.posterior, self.terms, self.units)
+
+    def report(self, path: FilePath, overwrite: bool = False) -> None:
+        """Write one self-contained HTML page: the verdict, the results, plots and the method."""
+        import_module("pybnp.reports.page").write_report(self, path, overwrite)
+
+    def save(self, path: FilePath, overwrite: bool = False) -> None:
+        """Write one NetCDF file, which `pybnp.load` and ArviZ open."""
+        import_module("pybnp.storage.files").save(self, path, overwrite=overwrite)
 
     def __repr__(self) -> str:
         verdict = "converged" if self.diagnostics.converged else "NOT CONVERGED"
         count = len(self.segmentation.names)
         return f"<{self.title}: {len(self.units.ids):,} units, {count} segments, {verdict}>"
-
-    def _traces(self) -> dict[str, Any]:
-        traces = dict(self.posterior.trace)
-        if "effects" in traces:
-            traces["effects"] = traces["effects"] / self.units.covariate_scale[:, None]
-        return traces
-
-    def _axes(self) -> dict[str, list[pd.Index]]:
-        """The labels along each traced quantity, after chain and draw."""
-        points = self.posterior.trace.get("density", np.empty(0)).shape[-1]
-        return {
-            "coef_mean": [self.terms],
-            "coef_sd": [self.terms],
-            "population_mean": [self.terms],
-            "log_likelihood": [],
-            "market_mean": [self.units.markets.rename("market"), self.terms],
-            "density": [pd.RangeIndex(points, name="point")],
-            "effects": [pd.Index(self.units.covariate_names, name="covariate"), self.terms],
-            "shared": [pd.Index(self.posterior.shared_names, name="parameter")],
-            "concentration": [pd.Index(["segments", "markets", "types"], name="level")],
-        }
