@@ -127,7 +127,7 @@ def prepare_funnel(
             f"{listing(table.columns[table.columns.duplicated()])}. Rename the column or the "
             "activity, or leave it out with keep= or kinds=."
         )
-    table.attrs = {"notes": notes + clock.notes, "activities": counted}
+    table.attrs = {"notes": notes + clock.notes, "activities": counted, "as_of": clock.label}
     return table
 
 

@@ -1,7 +1,8 @@
 """Funnel tables, with one row per lead and stage entered."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from pybnp.errors import DataError
 from pybnp.tables.cells import Cells, listing
 from pybnp.tables.coding import Coding, learn_coding
 from pybnp.tables.covariates import UnitCovariates, covariate_source, first_rows, source_columns
-from pybnp.tables.dates import Clock, Moment
+from pybnp.tables.dates import DAY, Clock, Moment, day_of
 from pybnp.tables.formula import parse_formula
 from pybnp.tables.ids import code_labels, key, keys, lookup
 from pybnp.tables.order import content_order
@@ -20,6 +21,7 @@ from pybnp.tables.read import Data, as_frame
 from pybnp.tables.spells import (
     LOST,
     MOVED,
+    OPEN,
     FunnelColumns,
     Spells,
     learn_resolution,
@@ -41,6 +43,19 @@ class LeadLayout:
     resolution: float
     dayfirst: bool | None
     timezone: str | None
+    hurdle: bool = False  # whether every outcome is final
+
+    def clock(self, as_of: Moment | None = None) -> Clock:
+        """The reader of times at `as_of`, which defaults to the fit's."""
+        return Clock(self.as_of if as_of is None else as_of, self.dayfirst, self.timezone)
+
+    def days_until(self, as_of: Moment) -> float:
+        """The days from the fit's as_of to another, counted as durations are."""
+        start, end = self.clock(), self.clock(as_of)
+        if start.dated != end.dated:
+            raise DataError(f"{self.as_of!r} and {as_of!r} must be both dates or both numbers.")
+        times = np.array([start.now, end.now])
+        return float(np.diff(day_of(times) if self.resolution else times)[0] / DAY)
 
     def read(
         self,
@@ -90,12 +105,19 @@ class LeadTable:
     moved: Bools  # (R,)
     lost: Bools  # (R,)
     days: Floats  # (R,) from entry to the move, or else to as_of, even if lost; may be 0
+    age: Floats  # (R,) from entry to as_of, whatever happened since
     days_to_exit: Floats  # (R,) NaN if open; up to as_of for an exit with no date
     resolution: float  # 1.0 when days are differences of whole dates, else 0.0
     source_row: Ints  # (R,) positions in the input
     index: pd.Index  # the input's
     units: Units
     notes: tuple[str, ...]
+
+    def take(self, rows: Bools) -> "LeadTable":
+        """Some of the rows, with all the units."""
+        by_row = {name: x for name, x in vars(self).items() if isinstance(x, np.ndarray)}
+        taken: dict[str, Any] = {name: values[rows] for name, values in by_row.items()}
+        return replace(self, leads=self.leads[rows], **taken)
 
 
 def prepare_leads(
@@ -113,6 +135,7 @@ def prepare_leads(
     unit_covariates: UnitCovariates | None = None,
     dayfirst: bool | None = None,
     timezone: str | None = None,
+    hurdle: bool = False,
 ) -> LeadTable:
     """Check a funnel table and code it for fitting. With `unit=None` all rows are one unit."""
     parsed = parse_formula(formula, outcome=False)
@@ -135,6 +158,12 @@ def prepare_leads(
     notes = [*cells.frame.attrs.get("notes", ()), *notes, *unsettled, *merged]
 
     cells = rows.spells.cells
+    if hurdle:
+        cause = (
+            f"the lead is open on {clock.label}. The hurdle takes every outcome as final, and "
+            "would count it as never moving. Fit without hurdle=True"
+        )
+        cells.refuse(rows.spells.status == OPEN, status, cause)
     scope = "over all rows" if len(stages) > 1 else f"in stage {key(stages[0])!r}"
     coding, design = learn_coding(parsed, cells, scope)
     for at, name in enumerate(keys(stages)):
@@ -147,7 +176,7 @@ def prepare_leads(
     unit_layout, units = learn_units(cells, rows.unit, rows.unit_ids, market, source)
     resolution = learn_resolution(rows.spells, rows.stage, clock)
     layout = LeadLayout(
-        names, stages, coding, unit_layout, clock.label, resolution, dayfirst, timezone
+        names, stages, coding, unit_layout, clock.label, resolution, dayfirst, timezone, hurdle
     )
     return _table(layout, rows, design, units, clock, notes)
 
@@ -243,7 +272,8 @@ def _table(
     layout: LeadLayout, rows: _Rows, design: Floats, units: Units, clock: Clock, notes: list[str]
 ) -> LeadTable:
     spells, index = rows.spells, rows.spells.cells.frame.index
-    days, days_to_exit = spells.durations(clock, layout.resolution)
+    age, days_to_exit = spells.durations(clock, layout.resolution)
+    days = np.where(spells.status == MOVED, days_to_exit, age)
     sort_keys = [rows.unit, rows.lead, rows.stage, *design.T, days, spells.status]
     order = content_order(sort_keys, len(design))
     source_row = spells.cells.rows[order]
@@ -258,6 +288,7 @@ def _table(
         moved=spells.status[order] == MOVED,
         lost=spells.status[order] == LOST,
         days=days[order],
+        age=age[order],
         days_to_exit=days_to_exit[order],
         resolution=layout.resolution,
         source_row=source_row,

@@ -41,13 +41,12 @@ class Spells:
         )
 
     def durations(self, clock: Clock, resolution: float) -> tuple[Floats, Floats]:
-        """Days (R,) to the move or else to as_of, and days (R,) to the exit, NaN if open."""
+        """Days (R,) to as_of, and days (R,) to the exit, NaN if open."""
         now = np.full(len(self.status), clock.now)
         times = np.stack([self.entered, np.fmin(self.exited, now), now])
         start, end, now = day_of(times) if resolution else times
         to_exit, age = np.maximum(end - start, 0) / DAY, np.maximum(now - start, 0) / DAY
-        days = np.where(self.status == MOVED, to_exit, age)
-        return days, np.where(self.status == OPEN, np.nan, to_exit)
+        return age, np.where(self.status == OPEN, np.nan, to_exit)
 
 
 def read_spells(
