@@ -1,7 +1,7 @@
 """Compiles each Stan program once, into the cache.
 
 It runs the commands that CmdStan's makefile would run, not make itself: make cannot take paths
-with spaces, lets conda's `-O2` override `-O3`, and writes inside the CmdStan folder.
+with spaces, lets conda's flags override ours, and writes inside the CmdStan folder.
 """
 
 import hashlib
@@ -9,9 +9,11 @@ import os
 import re
 import shutil
 import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from pathlib import Path
 
-from pybnp.cmdstan import trim
 from pybnp.cmdstan.cache import announce, cache_folder, locked
 from pybnp.cmdstan.flags import flags_for
 from pybnp.cmdstan.probe import Toolchain
@@ -36,26 +38,35 @@ def executable(
         return target
     with locked(target.parent, cancel):
         if not target.exists():
-            announce(f"compiling the Stan program {sources.name} (once; about a minute)")
+            announce(f"compiling the Stan program {sources.name} (once; a minute or two)")
             _build(sources, toolchain, optimize, target, cancel)
     return target
 
 
 def cached_path(sources: Sources, toolchain: Toolchain, *, optimize: bool) -> Path:
     """Where the executable is, or will be. The folder's name hashes all that shapes it."""
+    digest = _digest(toolchain, sources, optimize, flags_for(toolchain))
+    return cache_folder() / "programs" / f"{sources.name}-{digest}" / sources.name
+
+
+def main_path(toolchain: Toolchain) -> Path:
+    """Where the object with CmdStan's samplers is, or will be. All programs share it."""
+    flags = flags_for(toolchain)
+    if not flags.main:
+        return toolchain.main_object
+    return cache_folder() / "main" / _digest(toolchain, flags.main, flags.processor) / "main.o"
+
+
+def _digest(toolchain: Toolchain, *particulars: object) -> str:
     ingredients = (
-        sources,
-        optimize,
         str(toolchain.path),
         toolchain.version,
         toolchain.compiler,
         toolchain.compile_command,
         toolchain.link_command,
-        flags_for(toolchain.main_object),
-        trim.REPLACEMENT,
+        *particulars,
     )
-    digest = hashlib.sha256(repr(ingredients).encode()).hexdigest()[:16]
-    return cache_folder() / "programs" / f"{sources.name}-{digest}" / sources.name
+    return hashlib.sha256(repr(ingredients).encode()).hexdigest()[:16]
 
 
 def _build(
@@ -65,18 +76,64 @@ def _build(
     target: Path,
     cancel: threading.Event | None,
 ) -> None:
-    work = target.with_name("work.tmp")
-    shutil.rmtree(work, ignore_errors=True)  # left by a killed build
-    work.mkdir(parents=True)
+    flags = flags_for(toolchain)
     try:
-        translated = _translate(sources, toolchain, optimize, work, cancel)
-        _compile(translated, toolchain, cancel).replace(target)
+        with _work_folder(target) as work:
+            translated = _translate(sources, toolchain, optimize, work, cancel)
+            model, linked = work / "model.o", work / "linked"
+            with _building_main(toolchain, cancel):
+                command = (*toolchain.compile_command, *flags.program, str(translated))
+                _make(model, command, toolchain, cancel)
+            # The model goes first: where both objects define a template, the linker keeps the
+            # first, and the model's is the better optimized.
+            inputs = (str(model), str(main_path(toolchain)), *flags.link, *toolchain.libraries)
+            _make(linked, (*toolchain.link_command, *inputs), toolchain, cancel)
+            linked.replace(target)
     except ToolchainError as error:
         raise ToolchainError(
             f"Could not compile the Stan program {sources.name}. {_advice(str(error))}\n{error}"
         ) from error
+
+
+@contextmanager
+def _work_folder(target: Path) -> Iterator[Path]:
+    work = target.with_name("work.tmp")
+    shutil.rmtree(work, ignore_errors=True)  # left by a killed build
+    work.mkdir(parents=True)
+    try:
+        yield work
     finally:
         shutil.rmtree(work, ignore_errors=True)
+
+
+@contextmanager
+def _building_main(toolchain: Toolchain, cancel: threading.Event | None) -> Iterator[None]:
+    """Compile the main object, if it is missing, while the block runs, and then wait for it."""
+    stop = threading.Event()  # unlike `cancel`, it also follows Ctrl-C and a failure in the block
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            building = pool.submit(_build_main, toolchain, stop)
+            yield
+            while wait([building], timeout=0.05).not_done:
+                if cancel is not None and cancel.is_set():
+                    raise CancelledError
+            building.result()
+        finally:
+            stop.set()
+
+
+def _build_main(toolchain: Toolchain, cancel: threading.Event) -> None:
+    target = main_path(toolchain)
+    if os.access(target, os.F_OK):
+        return
+    with locked(target.parent, cancel):
+        if not target.exists():
+            announce("also building Stan's sampler for this processor (once for all programs)")
+            flags = flags_for(toolchain).main
+            with _work_folder(target) as work:
+                command = (*toolchain.compile_command, *flags, "src/cmdstan/main.cpp")
+                _make(work / "main.o", command, toolchain, cancel)
+                (work / "main.o").replace(target)
 
 
 def _translate(
@@ -94,35 +151,29 @@ def _translate(
     arguments = ["--O1"] if optimize else []
     arguments += ["--include-paths=.", "--o=../model.cpp", f"./{sources.name}.stan"]
     run(toolchain.path / "bin/stanc", arguments, cancel=cancel, folder=folder)
-    translated = work / "model.cpp"
-    translated.write_text(trim.trimmed(translated.read_text(encoding="utf-8")), encoding="utf-8")
-    return translated
+    return work / "model.cpp"
 
 
-def _compile(translated: Path, toolchain: Toolchain, cancel: threading.Event | None) -> Path:
-    work = translated.parent
-    flags = flags_for(toolchain.main_object)
+def _make(
+    output: Path,
+    command: Sequence[str],
+    toolchain: Toolchain,
+    cancel: threading.Event | None,
+) -> None:
+    compiler, words = command[0], [*command[1:], "-o", str(output)]
     # The compiler's temporary files go where a killed build's leftovers are cleared.
-    environment = {**toolchain.environment, "TMPDIR": str(work)}
-
-    def call(compiler: str, *arguments: str | Path) -> None:
-        words = [str(argument) for argument in arguments]
-        run(Path(compiler), words, cancel=cancel, environment=environment, folder=toolchain.path)
-
-    model, support, linked = work / "model.o", work / "support.cpp", work / "linked"
-    call(*toolchain.compile_command, *flags.compile, translated, "-o", model)
-    support.write_text(flags.linked_source)
-    # The model goes first: where both objects define a template, the linker keeps the first.
-    objects = (model, toolchain.main_object, support)
-    call(*toolchain.link_command, *flags.link, *objects, *toolchain.libraries, "-o", linked)
-    return linked
+    environment = {**toolchain.environment, "TMPDIR": str(output.parent)}
+    run(Path(compiler), words, cancel=cancel, environment=environment, folder=toolchain.path)
 
 
 def _advice(output: str) -> str:
     if re.search("No space left|quota exceeded", output):
         return "The disk is full. Free some space, or set PYBNP_CACHE to another folder."
     if re.search("Killed|SIGKILL|out of memory|memory exhausted", output):
-        return "The compiler needs about 3 GB of memory. Close other programs and try again."
+        return (
+            "The compiler needs about 3.5 GB of memory, and twice that for the first program. "
+            "Close other programs and try again."
+        )
     if output.startswith("stanc"):
         return "Correct the program where stanc points."
     return "Run `pybnp doctor` to check the compiler."

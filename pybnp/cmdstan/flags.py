@@ -1,79 +1,69 @@
-"""Compiler flags that tune a program to this processor and still suit CmdStan's own `main.o`.
+"""The flags that we add to CmdStan's commands, and whether they tune to this processor.
 
-Rebuilding `main.o` takes longer than compiling a program, so we link the one that CmdStan has. It
-was built for 16-byte vectors, and Eigen there allocates with plain `malloc`. Under AVX, Eigen
-switches to an allocator of its own, and a vector made on one side and freed on the other would
-corrupt the heap. So Eigen is told to keep using `malloc`, and `malloc` is made to align for AVX.
+Tuning has two conditions. Eigen changes its allocator under AVX, so CmdStan's `main.cpp` must be
+compiled again to match, or a vector made on one side and freed on the other corrupts the heap.
 
-Aligned blocks also make runs repeatable. Eigen splits a sum at the first aligned element, so
-rounding would otherwise depend on addresses, which shift with the length of a file name.
+Runs must also stay repeatable. Eigen splits a sum at the first element that is aligned for the
+widest vector, and the system's `malloc` aligns Stan's autodiff memory to only 16 bytes, so rounding
+would shift with the length of a file name. TBB's allocator aligns such blocks to 64 bytes.
 """
 
 import functools
 import platform
+import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-_ALIGNED_MALLOC = """\
-#include <cstdlib>
-#include <cstring>
-#include <new>
+from pybnp.cmdstan.probe import Toolchain
 
-extern "C" void* __real_malloc(std::size_t size);
-
-extern "C" void* __wrap_malloc(std::size_t size) {
-  if (size < 32) return __real_malloc(size);  // too small to hold an AVX vector
-  void* block;
-  return posix_memalign(&block, 64, size) == 0 ? block : nullptr;
-}
-
-// Compilers turn malloc followed by zeroing into calloc.
-extern "C" void* __wrap_calloc(std::size_t count, std::size_t size) {
-  if (__builtin_mul_overflow(count, size, &size)) return nullptr;
-  void* block = __wrap_malloc(size);
-  return block ? std::memset(block, 0, size) : nullptr;
-}
-
-void* operator new(std::size_t size) {
-  if (void* block = __wrap_malloc(size ? size : 1)) return block;
-  throw std::bad_alloc();
-}
-"""
-
-# How an AVX and an AVX-512 vector of doubles appear in the names of an object's functions.
-_AVX_TYPES = (b"Dv4_d", b"Dv8_d")
+_COMMON = (
+    *("-DNDEBUG", "-DSTAN_NO_RANGE_CHECKS"),
+    # Stopping at the first error keeps it in the tail of the output, which is what we report.
+    *("-w", "-Wfatal-errors"),
+    # These undo conda's defaults, which are meant for shared libraries.
+    *("-fPIE", "-fno-stack-protector", "-U_FORTIFY_SOURCE"),
+)
+_GCC_BOOKKEEPING = ("-ftrack-macro-expansion=0", "--param=ggc-min-heapsize=1048576")
+# The log density is one huge function, instantiated 16 times.
+_GCC_INLINING = ("--param=large-function-growth=20", "--param=inline-unit-growth=10")
+_NATIVE = ("-march=native", "-mtune=native")
+# The program names none of the allocator's symbols, so the linker would otherwise drop it.
+_TBB_ALLOCATOR = ("-Wl,--push-state,--no-as-needed", "-ltbbmalloc_proxy", "-Wl,--pop-state")
 
 
 @dataclass(frozen=True)
 class Flags:
-    """What to add to CmdStan's commands. They go last, so that they override conda's."""
+    """They go last, so that they override conda's. With no `main`, CmdStan's `main.o` is linked."""
 
-    compile: tuple[str, ...]
+    program: tuple[str, ...]
+    main: tuple[str, ...] = ()
     link: tuple[str, ...] = ()
-    linked_source: str = ""
     processor: str = ""
 
 
-@functools.cache
-def flags_for(main_object: Path) -> Flags:
-    # Stopping at the first error keeps it in the tail of the output, which is what we report.
-    portable = ("-O3", "-DNDEBUG", "-DSTAN_NO_RANGE_CHECKS", "-w", "-Wfatal-errors")
-    if sys.platform != "linux" or platform.machine() != "x86_64":
-        return Flags(portable)
-    native = ["-march=native", "-mtune=native", "-DEIGEN_MAX_ALIGN_BYTES=16"]
-    symbols = main_object.read_bytes()
-    # A CmdStan that its owner built with AVX already uses Eigen's own allocator.
-    if not any(name in symbols for name in _AVX_TYPES):
-        native.append("-DEIGEN_MALLOC_ALREADY_ALIGNED=1")
+def flags_for(toolchain: Toolchain) -> Flags:
+    gcc = re.search(r"\b(gcc|g\+\+)", toolchain.compiler, re.IGNORECASE)
+    common = (*_COMMON, *(_GCC_BOOKKEEPING if gcc else ()))
+    program = ("-O2", *common, *(_GCC_INLINING if gcc else ()))
+    if sys.platform != "linux" or platform.machine() != "x86_64" or not _has_allocator(toolchain):
+        return Flags(program)
     return Flags(
-        compile=(*portable, *native),
-        link=("-Wl,--wrap=malloc,--wrap=calloc",),
-        linked_source=_ALIGNED_MALLOC,
+        program=(*program, *_NATIVE),
+        main=("-O1", *common, *_NATIVE),
+        link=_TBB_ALLOCATOR,
         processor=_processor(),
     )
 
 
+def _has_allocator(toolchain: Toolchain) -> bool:
+    """Whether TBB's allocator is in a folder that the linker is told to search."""
+    words = (*toolchain.link_command, *toolchain.libraries)
+    folders = [match[1] for word in words if (match := re.match(r"(?:-Wl,)?-L,?([^,]+)", word))]
+    return any((toolchain.path / folder / "libtbbmalloc_proxy.so").exists() for folder in folders)
+
+
+@functools.cache
 def _processor() -> str:
     """The model and instruction sets, since machines may share a home folder."""
     with Path("/proc/cpuinfo").open() as lines:

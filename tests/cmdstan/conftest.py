@@ -15,7 +15,7 @@ CXX = {compiler}
 # The machine may have no make of its own. The real query is covered by the real compile.
 MAKE = """\
 compiler=$(sed -n 's/^CXX = //p' makefile)
-printf 'pybnp:%s\\n' "$compiler -march=nocona -O2 -c" "$compiler" -ltbb src/cmdstan/main.o
+printf 'pybnp:%s\\n' "$compiler -march=nocona -O2 -c" "$compiler -Llib" -ltbb src/cmdstan/main.o
 """
 
 STANC = """\
@@ -34,6 +34,7 @@ echo partial > "$output"
 echo "$@" >> "$here/calls"
 if [ -f "$here/fail" ]; then cat "$here/fail" >&2; exit 1; fi
 while [ -f "$here/stall" ]; do sleep 0.02; done
+case $output in */main.o) while [ -f "$here/stall-main" ]; do sleep 0.02; done;; esac
 echo finished > "$output"
 """
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from pybnp.cmdstan import build, executable, read_sources
+from pybnp.cmdstan import build, executable, find_toolchain, flags, read_sources
 from pybnp.errors import ToolchainError
 
 
@@ -17,6 +17,16 @@ def stan(cmdstan, tmp_path):
     (folder / "functions/b.stan").write_text("/*\n#include unused.stan\n*/")
     (folder / "unused.stan").write_text("")
     return folder
+
+
+@pytest.fixture
+def native(cmdstan, monkeypatch):
+    """An x86-64 Linux machine whose CmdStan has TBB's allocator."""
+    monkeypatch.setattr(flags.sys, "platform", "linux")
+    monkeypatch.setattr(flags.platform, "machine", lambda: "x86_64")
+    monkeypatch.setattr(flags, "_processor", lambda: "some processor")
+    (cmdstan / "lib").mkdir()
+    (cmdstan / "lib/libtbbmalloc_proxy.so").touch()
 
 
 def test_includes_are_followed_outside_comments():
@@ -33,16 +43,53 @@ def test_key_follows_what_shapes_the_executable(stan, make_tree, tmp_path, monke
     monkeypatch.setenv("CMDSTAN", str(make_tree(tmp_path / "other")))
     paths.append(executable("main"))
     flags_for = build.flags_for
-    monkeypatch.setattr(build, "flags_for", lambda main: replace(flags_for(main), processor="new"))
+    monkeypatch.setattr(build, "flags_for", lambda one: replace(flags_for(one), processor="new"))
     paths.append(executable("main"))
     assert len(set(paths)) == 5
 
 
-def test_our_flags_come_after_the_toolchains(tmp_path):
+def test_without_the_allocator_the_build_is_portable(cmdstan, tmp_path):
     executable("main")
-    words = (tmp_path / "tools/calls").read_text().splitlines()[0].split()
-    assert [word for word in words if word.startswith("-O")] == ["-O2", "-O3"]
-    assert "-DSTAN_NO_RANGE_CHECKS" in words
+    compiling, linking = (tmp_path / "tools/calls").read_text().splitlines()
+    assert compiling.index("-march=nocona") < compiling.index("-DSTAN_NO_RANGE_CHECKS")
+    assert "-march=native" not in compiling
+    assert str(cmdstan / "src/cmdstan/main.o") in linking
+
+
+def test_native_programs_share_a_matching_main(native, tmp_path, monkeypatch):
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(executable, ["main", "unused"]))
+    calls = (tmp_path / "tools/calls").read_text().splitlines()
+    links = [call for call in calls if "-ltbbmalloc_proxy" in call]
+    assert (len(links), sum("main.cpp" in call for call in calls)) == (2, 1)
+    assert all("-march=native" in call for call in calls if call not in links)
+    main = build.main_path(find_toolchain())
+    assert all(f"model.o {main}" in call for call in links)
+    monkeypatch.setattr(flags, "_processor", lambda: "another processor")
+    assert build.main_path(find_toolchain()) != main
+
+
+def test_cancel_stops_the_compile_of_main(native, tmp_path, wait_until):
+    (tmp_path / "tools/stall-main").touch()
+    cancel = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            call = pool.submit(executable, "main", cancel=cancel)
+            wait_until(lambda: len(list(tmp_path.glob("cache/*/*/work.tmp/*.o"))) == 2)
+            cancel.set()
+            assert isinstance(call.exception(timeout=10), CancelledError)
+        finally:
+            (tmp_path / "tools/stall-main").unlink()
+    assert not list(tmp_path.glob("cache/*/*/*"))
+
+
+@pytest.mark.parametrize(
+    ("compiler", "gcc"),
+    [("c++ (conda-forge gcc 14)", True), ("g++ (Debian) 12", True), ("clang++ version 17", False)],
+)
+def test_only_gcc_gets_its_own_flags(compiler, gcc):
+    chosen = flags.flags_for(replace(find_toolchain(), compiler=compiler)).program
+    assert any(flag.startswith(("--param", "-ftrack")) for flag in chosen) == gcc
 
 
 def test_racing_callers_compile_once(capsys):

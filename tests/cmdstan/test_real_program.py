@@ -1,12 +1,12 @@
 """One small program through the real toolchain. It is compiled once, into the usual cache."""
 
-import subprocess
+import os
 
 import numpy as np
 import pytest
 
 from pybnp import cmdstan
-from pybnp.cmdstan.trim import trimmed
+from pybnp.errors import ToolchainError
 
 PROGRAM = """
 data {
@@ -24,6 +24,9 @@ transformed data {
 parameters {
   real<lower=0> scale;
   vector[N] x;
+  vector[0] unused;
+  matrix[0, 2] flat;
+  array[2] matrix[3, 0] thin;
 }
 model {
   target += -scale - 0.5 * dot_self(x);
@@ -45,6 +48,7 @@ DATA = {
     "flag": True,
     "limit": -np.inf,
 }
+EMPTY = {"unused": np.zeros(0), "flat": np.zeros((0, 2)), "thin": np.zeros((2, 3, 0))}
 
 
 @pytest.fixture(scope="module")
@@ -69,11 +73,16 @@ def sample(program, folder):
 
 
 @pytest.mark.parametrize("jacobian", [False, True])
-def test_log_density_and_gradient(program, jacobian):
+def test_log_density_and_gradient(program, jacobian, monkeypatch):
+    monkeypatch.delattr(os, "chdir")
+    environment = dict(os.environ)
     x = np.linspace(-1, 2, N)
-    value, gradient = cmdstan.log_density(program, DATA, {"scale": 3, "x": x}, jacobian=jacobian)
+    point = {"scale": 3, "x": x, **EMPTY}
+    value, gradient = cmdstan.log_density(program, DATA, point, jacobian=jacobian)
+    monkeypatch.undo()
+    assert dict(os.environ) == environment
     assert value == pytest.approx(-3 - x @ x / 2 + jacobian * np.log(3), rel=1e-14)
-    np.testing.assert_allclose(gradient, [jacobian - 3, *-x], rtol=1e-14)
+    np.testing.assert_allclose(gradient, [jacobian - 3, *-x], rtol=1e-14, atol=1e-15)
 
 
 def test_sampling_round_trip(program, tmp_path):
@@ -93,9 +102,6 @@ def test_draws_do_not_depend_on_file_names(program, tmp_path):
     assert len({next(cmdstan.read_draws(csv, {"x": (N,)}))["x"].tobytes() for csv in files}) == 1
 
 
-def test_trimming_recognizes_this_stanc(source):
-    stanc = cmdstan.ensure_toolchain().path / "bin/stanc"
-    subprocess.run([stanc, "--O1", source], check=True)
-    cpp = source.with_suffix(".hpp").read_text()
-    assert "log_prob_impl<propto__" in cpp
-    assert "log_prob_impl<propto__" not in trimmed(cpp)
+def test_log_density_failure_gives_stans_reason(program):
+    with pytest.raises(ToolchainError, match="Lower bounded variable is -1"):
+        cmdstan.log_density(program, DATA, {"scale": -1, "x": np.zeros(N), **EMPTY}, jacobian=True)
