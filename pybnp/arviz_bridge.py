@@ -50,3 +50,15 @@ def to_tree(
         sample_dims=["chain", "draw"],
         check_conventions=False,
     )
+
+
+def psis_loo(log_likelihoods: Floats) -> tuple[Floats, Floats]:
+    """Each point's leave-one-out log score and its Pareto k, from (draw, point) log-likelihoods."""
+    values = np.asarray(log_likelihoods, dtype=np.float64)[None]
+    sample = values[..., :: max(values.shape[2] // 20, 1)]
+    efficiency = min(np.median(np.nan_to_num(bulk_ess(sample), nan=np.inf)) / values.shape[1], 1.0)
+    # ArviZ cannot fit a tail of equal values, which rounding and repeated draws produce.
+    values = values + np.linspace(0, 1e-8, values.shape[1])[:, None]
+    with np.errstate(all="ignore"):
+        scores, shapes, _ = _statistics().loo(values, r_eff=max(efficiency, 0.05), **_AXES)
+    return scores, shapes
