@@ -47,11 +47,7 @@ class Logit(Likelihood):
         scale: Scale | None = None,
     ) -> None:
         sizes = np.diff(task_start)
-        low = np.minimum.reduceat(design, task_start[:-1])
-        high = np.maximum.reduceat(design, task_start[:-1])
-        self.scale = scale or _typical_ranges(high - low)
-        # Only differences within a task matter. This shift removes large levels and keeps zeros.
-        shifted = design - np.repeat(np.clip(0, low, high), sizes, axis=0)
+        shifted, self.scale = within_tasks(design, task_start, scale)
         standardised = (shifted @ self.scale.matrix).astype(np.float32)
         self.n_units = int(task_unit.max()) + 1
         chosen_slot = np.maximum(chosen - task_start[:-1], 0)
@@ -87,6 +83,15 @@ class Logit(Likelihood):
 
     def stan_cost(self) -> float:
         return 0.004 * np.count_nonzero(self.tiles.strips) + 0.015 * len(self._row_cell)
+
+
+def within_tasks(design: Floats, task_start: Ints, scale: Scale | None) -> tuple[Floats, Scale]:
+    """The design with each task's rows brought near zero, and `scale` or one that suits them."""
+    low = np.minimum.reduceat(design, task_start[:-1])
+    high = np.maximum.reduceat(design, task_start[:-1])
+    # Only differences within a task matter. This shift removes large levels and keeps zeros.
+    shifted = design - np.repeat(np.clip(0, low, high), np.diff(task_start), axis=0)
+    return shifted, scale or _typical_ranges(high - low)
 
 
 def _typical_ranges(ranges: Floats) -> Scale:

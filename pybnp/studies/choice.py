@@ -1,5 +1,6 @@
 """Discrete choice from long tables."""
 
+from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
@@ -7,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from pybnp.arrays import Ints
+from pybnp.likelihoods.base import Likelihood
 from pybnp.likelihoods.logit import Logit
+from pybnp.likelihoods.signed import signs_by_term, with_signs
 from pybnp.model.heterogeneity import Heterogeneity
 from pybnp.model.prior import Prior
 from pybnp.model.scale import Scale
@@ -26,7 +29,13 @@ class ChoiceFit(PredictiveFit):
     title = "Multinomial logit"
 
     @classmethod
-    def likelihood(cls, table: ChoiceTable, scale: Scale | None = None) -> Logit:
+    def likelihood(cls, table: ChoiceTable, scale: Scale | None = None) -> Likelihood:
+        kernel = cls.kernel(table, scale)
+        return with_signs(kernel, kernel.scale.signs)
+
+    @classmethod
+    def kernel(cls, table: Any, scale: Scale | None) -> Likelihood:
+        """The likelihood of coefficients that already have their signs."""
         return Logit(table.design, table.task_start, table.task_unit, table.chosen, scale)
 
     def simulator(self, *arguments: Any, **options: Any) -> Any:
@@ -86,6 +95,7 @@ def fit_choice(
     kernel: str = "logit",
     available: str | None = None,
     none: NoneLabel = None,
+    signs: Mapping[str, str] | None = None,
     heterogeneity: Heterogeneity | None = None,
     unit_covariates: UnitCovariates | None = None,
     prior: Prior | None = None,
@@ -99,6 +109,7 @@ def fit_choice(
         kernel: `"logit"`.
         available: A column that is 0 where an alternative was not on offer.
         none: The label of the None alternative, or True where it has no rows.
+        signs: Terms whose coefficient has one sign for every unit, as in `{"price": "-"}`.
         heterogeneity: `DP()` by default, or `Pooled()` without a unit.
         unit_covariates: Columns, a formula or a table of things that shift a unit's coefficients.
         prior: Any part of the base measure that should not be scaled to the data.
@@ -117,5 +128,5 @@ def fit_choice(
         market=market_column(heterogeneity),
         unit_covariates=unit_covariates,
     )
-    likelihood = ChoiceFit.likelihood(table)
+    likelihood = with_signs(ChoiceFit.likelihood(table), signs_by_term(signs, table.terms))
     return Study(ChoiceFit, table, table.terms, likelihood, heterogeneity, prior)

@@ -7,7 +7,7 @@ from scipy.special import log_softmax
 import pybnp as bnp
 
 
-def ragged_study(heterogeneity, n_units=5, most_tasks=4):
+def ragged_study(heterogeneity, n_units=5, most_tasks=4, signs=None):
     """Uneven tasks of one to four alternatives, with a dummy that is mostly zero."""
     rng = np.random.default_rng(3)
     rows = []
@@ -29,6 +29,7 @@ def ragged_study(heterogeneity, n_units=5, most_tasks=4):
         alternative="item",
         unit_covariates=["age"],
         heterogeneity=heterogeneity,
+        signs=signs,
     )
 
 
@@ -69,6 +70,17 @@ def test_pointwise_terms_add_up_to_the_total():
 @pytest.mark.parametrize("heterogeneity", STRUCTURES, ids=repr)
 def test_stan_equals_the_naive_posterior(heterogeneity):
     study = ragged_study(heterogeneity)
+    assert_stan_matches(study, naive_terms(study))
+
+
+def test_python_holds_signs_like_the_naive_likelihood():
+    study = ragged_study(bnp.Normal(), n_units=20, signs={"price": "-", "size": "+"})
+    assert_python_matches(study.likelihood, naive_terms(study))
+
+
+@pytest.mark.parametrize("heterogeneity", [bnp.Normal(), bnp.FiniteMixture(2, "none")], ids=repr)
+def test_stan_holds_signs_like_the_naive_posterior(heterogeneity):
+    study = ragged_study(heterogeneity, signs={"price": "-", "size": "+"})
     assert_stan_matches(study, naive_terms(study))
 
 
