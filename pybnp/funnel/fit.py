@@ -111,7 +111,7 @@ class FunnelFit(PredictiveFit):
     def stages(
         self, data: Data | None = None, *, unit_covariates: Data | None = None, level: float = 0.95
     ) -> pd.DataFrame:
-        """By stage: the `share` of its leads that ever move, and a typical mover's `median_days`."""
+        """By stage: the `share` of leads that ever move, and a typical mover's `median_days`."""
         table, _ = self._leads(data, unit_covariates)
         forecast, figures = Forecast(table, self.posterior.scale), []
         for curves in map(forecast.curves, self._draws(table)):
@@ -248,7 +248,7 @@ class FunnelFit(PredictiveFit):
         source = self.unit_source(table.units, history, unit_covariates)
         unsettled = ~table.lost if kind == "end" else ~table.lost & ~table.moved
         rows = table.take(unsettled)
-        # The draws know of a lead's wait up to the fit's date, or today's if its firm has a history.
+        # The draws know a lead's wait up to the fit's date, or all of it through a history.
         known = np.clip(rows.age - self._days_later, 0, rows.age)
         known = known * (source.fitted[rows.row_unit] >= 0)
         known = np.where(rows.moved | (source.in_history[rows.row_unit] >= 0), rows.age, known)

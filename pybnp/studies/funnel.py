@@ -59,7 +59,7 @@ def fit_funnel(
     """Fit, for every stage, a probit for ever moving on and a lognormal time to move.
 
     Args:
-        data: A DataFrame or a path, with a row per lead and stage entered, as from `prepare_funnel`.
+        data: A DataFrame or a path, with a row per lead and stage, as from `prepare_funnel`.
         formula: Such as `"~ downloads + rank"`. Each term gets two coefficients in each stage.
         unit: The column of firms. A firm's leads share its coefficients and its one segment.
         lead, stage, entered, exited, status: The other columns. A status is moved, open or lost.
