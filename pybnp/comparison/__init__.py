@@ -1,0 +1,1 @@
+"""Which model predicts best, and whether a model reproduces its data."""

@@ -1,0 +1,209 @@
+"""Each unit's likelihood under each component, with the unit's coefficients integrated out."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp
+
+from pybnp.arrays import Bools, Floats
+from pybnp.comparison.observed import Observed, thinned
+from pybnp.comparison.proposals import Proposal
+from pybnp.engines.posterior import Posterior
+from pybnp.likelihoods.base import Likelihood
+from pybnp.likelihoods.linear import Linear
+from pybnp.model.model import State
+from pybnp.model.normal import Normals, log_densities
+from pybnp.numerics import cholesky, exp_nonpositive, kernel, solve
+from pybnp.results.new_units import History, market_weights
+
+FEWEST_DRAWS = 200
+# A unit gets more points until a typical draw has this many effective ones.
+_WANTED_POINTS = 64
+_POINTS, _FEWEST_POINTS, _MOST_POINTS = 256, 32, 4096
+_HISTORY_DRAWS = 400
+# Bounds on the numbers held at once, and on the densities evaluated in a pass over the units.
+_VALUES, _DENSITIES = 4e7, 6e8
+_DRAWS_PER_PRODUCT = 32
+
+
+@dataclass(frozen=True)
+class Integrals:
+    """For s draws, k components and n units."""
+
+    posterior: Posterior  # with only those draws
+    by_component: Floats  # (s, k, n) log-likelihoods
+    log_weights: Floats  # (s, m + 2, k) by market code
+    effective: Floats  # (n,) points behind each unit's integral; inf where it is exact
+
+    def by_unit(self, observed: Observed) -> Floats:
+        """(s, n) log-likelihoods with the labels summed out as well."""
+        pairs = zip(self.by_component, self.log_weights, strict=True)
+        return np.array([np.logaddexp.reduce(f + w[observed.market].T) for f, w in pairs])
+
+
+def integrate(
+    observed: Observed, most_draws: int, rng: np.random.Generator, wanted: Bools | None = None
+) -> Integrals:
+    """Exactly where that is possible, and else by importance sampling for the `wanted` units."""
+    posterior, n = observed.fit.posterior, len(observed.market)
+    mixture = posterior.mixture
+    exact = (
+        observed.points or mixture.covariance == "none" or isinstance(observed.likelihood, Linear)
+    )
+    affordable = (_VALUES if exact else _DENSITIES / _POINTS) / (n * mixture.n_components)
+    posterior = thinned(posterior, min(most_draws, max(affordable, FEWEST_DRAWS)))
+    log_weights = np.log([market_weights(posterior, state) + 1e-300 for state in posterior.draws])
+    if not exact:
+        wanted = np.ones(n, dtype=bool) if wanted is None else wanted
+        return _sample(observed, posterior, log_weights, wanted, rng)
+    fits = np.array([_exact(observed, state) for state in posterior.draws])
+    return Integrals(posterior, fits, log_weights, np.full(n, np.inf))
+
+
+def _exact(observed: Observed, state: State) -> Floats:
+    posterior = observed.fit.posterior
+    shifts = np.zeros((state.means.shape[1], len(observed.market)))
+    shifts += state.shifts(observed.covariates)
+    if observed.points:
+        points = posterior.scale.inverse().to_user(observed.table.values).T - shifts
+        per_unit = np.linalg.slogdet(posterior.scale.matrix)[1]
+        return log_densities(points.copy(), state.means, state.roots) - per_unit
+    likelihood, centres = observed.likelihood, shifts + state.means[:, :, None]
+    if posterior.mixture.covariance == "none":
+        return np.array([likelihood.evaluate(centre, state.shared)[0] for centre in centres])
+    # A quadratic log-likelihood is its own Laplace approximation.
+    information, fits = likelihood.information(shifts, state.shared), []
+    for centre, root in zip(centres, state.roots, strict=True):
+        level, slope = likelihood.evaluate(centre, state.shared)
+        factor = cholesky(information + (root @ root.T)[:, :, None])
+        determinants = np.log(np.diag(root)).sum() - np.log(factor.diagonal()).sum(axis=1)
+        fits.append(level + determinants + 0.5 * (solve(factor, slope, False) ** 2).sum(axis=0))
+    return np.array(fits)
+
+
+def _sample(
+    observed: Observed,
+    posterior: Posterior,
+    log_weights: Floats,
+    wanted: Bools,
+    rng: np.random.Generator,
+) -> Integrals:
+    """The same points serve every draw, so the likelihood is evaluated at each only a few times."""
+    arrays, covariates = posterior.draws.arrays, observed.covariates
+    (count, k, p), n = arrays["means"].shape, len(wanted)
+    proposal = Proposal(_unit_draws(observed), arrays["effects"].mean(axis=0).T @ covariates)
+    shared = SharedExpansion(arrays["shared"])
+    starts = range(0, count, _DRAWS_PER_PRODUCT)
+    pieces = [slice(start, start + _DRAWS_PER_PRODUCT) for start in starts]
+    normals = [_components(posterior, piece) for piece in pieces]
+    # `_components` gives the covariates a standard normal density, which is no part of the model.
+    stray = -0.5 * (covariates**2 + math.log(2 * math.pi)).sum(axis=0)
+
+    room = _VALUES / (n * (p + len(shared.nodes)))
+    size = int(np.clip(2 ** math.floor(math.log2(max(room, 1))), _FEWEST_POINTS, _POINTS))
+    sums, squares = np.full((count, k, n), -np.inf), np.full((count, n), -np.inf)
+    taken, effective = np.zeros(n), np.where(wanted, 0.0, np.inf)
+    # Hard units may have as many points again, in all, as three passes over every unit.
+    allowance = _POINTS * max(4 * wanted.sum(), _MOST_POINTS)
+    while taken.sum() < allowance:
+        needy = (taken < _POINTS) | ((effective < _WANTED_POINTS) & (taken < _MOST_POINTS))
+        if not (needy & wanted).any():
+            break
+        points, densities = proposal.draw(size, rng)
+        levels = np.array([shared.evaluate(observed.likelihood, point) for point in points])
+        for unit in np.flatnonzero(needy & wanted):
+            own = np.vstack([points[:, :, unit].T, np.repeat(covariates[:, [unit]], size, axis=1)])
+            ratios = shared.weights @ levels[:, :, unit].T - densities[:, unit] - stray[unit]
+            ratios = np.where(np.isfinite(ratios), ratios, -1e300)
+            weights = np.ascontiguousarray(log_weights[:, observed.market[unit]])
+            parts = [
+                _weigh(each.log_densities(own), ratios[piece], weights[piece])
+                for each, piece in zip(normals, pieces, strict=True)
+            ]
+            first, second = (np.concatenate(part) for part in zip(*parts, strict=True))
+            sums[:, :, unit] = np.logaddexp(sums[:, :, unit], first) if taken[unit] else first
+            squares[:, unit] = np.logaddexp(squares[:, unit], second)
+            taken[unit] += size
+            total = logsumexp(sums[:, :, unit] + weights, axis=1)
+            effective[unit] = np.median(np.exp(2 * total - squares[:, unit]))
+    sums -= np.log(np.maximum(taken, 1))
+    sums[:, :, ~wanted] = 0.0
+    return Integrals(posterior, sums, log_weights, effective)
+
+
+def _unit_draws(observed: Observed) -> Floats:
+    """(draws, p, n) coefficients given each unit's own rows."""
+    posterior = observed.fit.posterior
+    if observed.fitted:
+        return posterior.draws.arrays["coefficients"]
+    size = len(observed.market) * len(posterior.base.mean)
+    posterior = thinned(posterior, np.clip(_VALUES / size, FEWEST_DRAWS, _HISTORY_DRAWS))
+    history = History(observed.likelihood, observed.market, observed.covariates)
+    return np.array([state.coefficients.astype(np.float32) for state in history.states(posterior)])
+
+
+def _components(posterior: Posterior, piece: slice) -> Normals:
+    """Some draws' components, as joint densities of a unit's coefficients and its covariates."""
+    means, roots, effects = (posterior.draws.arrays[n][piece] for n in ("means", "roots", "effects"))
+    (count, k, p), q = means.shape, effects.shape[1]
+    joint = np.tile(np.eye(p + q), (count, k, 1, 1))
+    joint[:, :, :p, :p], joint[:, :, p:, :p] = roots, -effects[:, None] @ roots
+    centres = np.pad(means.reshape(-1, p), ((0, 0), (0, q)))
+    diagonal = posterior.mixture.covariance == "diagonal" and not q
+    return Normals(centres, joint.reshape(-1, p + q, p + q), diagonal)
+
+
+class SharedExpansion:
+    """A unit's log-likelihood at every draw of the d shared parameters, from 2d + 1 evaluations.
+
+    All units together pin those parameters down, so over their posterior one unit's log-likelihood
+    is as good as a parabola along each principal axis.
+    """
+
+    def __init__(self, draws: Floats) -> None:
+        centre = draws.mean(axis=0)
+        scores, lengths, axes = np.linalg.svd(draws - centre, full_matrices=False)
+        # Nodes at sqrt(3) SDs are those of Gauss-Hermite quadrature.
+        reach = math.sqrt(3 / len(draws))
+        steps, z = reach * lengths[:, None] * axes, scores / reach
+        self.nodes = np.vstack([centre, centre + steps, centre - steps])
+        self.weights = np.column_stack([1 - (z**2).sum(axis=1), z * (z + 1) / 2, z * (z - 1) / 2])
+
+    def evaluate(self, likelihood: Likelihood, coefficients: Floats) -> Floats:
+        """(2d + 1, n) log-likelihoods, which `weights` (draws, 2d + 1) combine."""
+        with np.errstate(all="ignore"):
+            return np.array([likelihood.evaluate(coefficients, node)[0] for node in self.nodes])
+
+
+@kernel
+def _weigh(densities: Floats, ratios: Floats, log_weights: Floats) -> tuple[Floats, Floats]:
+    """Sum importance weights, from (s k, m) log densities, (s, m) log ratios and (s, k) weights.
+
+    Returns the logs of each component's sum (s, k) and of the mixture's sum of squares (s,).
+    """
+    (count, k), m = log_weights.shape, ratios.shape[1]
+    sums, squares = np.empty((count, k)), np.empty(count)
+    scaled, tops, mixed = np.empty((k, m)), np.empty(k), np.empty(m)
+    for s in range(count):
+        best = -np.inf
+        for c in range(k):
+            top, total = -np.inf, 0.0
+            for j in range(m):
+                scaled[c, j] = densities[s * k + c, j] + ratios[s, j]
+                top = scaled[c, j] if scaled[c, j] > top else top
+            for j in range(m):
+                scaled[c, j] = exp_nonpositive(scaled[c, j] - top)
+                total += scaled[c, j]
+            sums[s, c], tops[c] = top + math.log(total), top + log_weights[s, c]
+            best = max(best, tops[c])
+        mixed[:] = 0.0
+        for c in range(k):
+            share = math.exp(tops[c] - best)
+            for j in range(m):
+                mixed[j] += share * scaled[c, j]
+        total = 0.0
+        for j in range(m):
+            total += mixed[j] * mixed[j]
+        squares[s] = 2 * best + math.log(total)
+    return sums, squares

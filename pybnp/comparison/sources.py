@@ -1,0 +1,134 @@
+"""The raw rows behind fits, and the proof that several fits saw the same ones."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import pybnp
+from pybnp.errors import DataError
+from pybnp.tables.covariates import covariate_source, source_columns
+from pybnp.tables.formula import parse_formula
+from pybnp.tables.read import Data, as_frame
+
+_ID_ARGUMENTS = ("unit", "task", "alternative", "lead")
+_COLUMN_ARGUMENTS = (
+    *("available", "lower", "upper", "successes", "trials"),
+    *("stage", "entered", "exited", "status"),
+)
+
+
+def column(fit: Any, role: str) -> str | None:
+    """The column that a fit was given for a role, such as "unit" or "market"."""
+    if role == "market":
+        return getattr(fit.heterogeneity, "market", None)
+    name = fit.specification.arguments.get(role)
+    return name if isinstance(name, str) else None
+
+
+def read_frame(data: Data, fits: Sequence[Any], ids: Sequence[str | None] = ()) -> pd.DataFrame:
+    """`data` as one frame that serves all these fits, so that its rows mean the same to each."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    labels, needed, optional = list(ids), [], []
+    for fit in fits:
+        stated = fit.specification.arguments
+        labels += [column(fit, role) for role in (*_ID_ARGUMENTS, "market")]
+        optional += [column(fit, role) for role in _COLUMN_ARGUMENTS]
+        optional += source_columns(covariate_source(arguments(fit).get("unit_covariates")))
+        needed += [*fit.terms] if "columns" in stated else []
+        if "formula" in stated:
+            formula = parse_formula(stated["formula"], outcome="lead" not in stated)
+            needed += replace(formula, terms=(*formula.terms, _left(formula.outcome))).columns
+    return as_frame(data, list(dict.fromkeys(needed)), optional=optional, ids=labels)
+
+
+def _left(outcome: str | None) -> tuple[str, ...]:
+    return () if outcome is None else (outcome,)
+
+
+def arguments(fit: Any) -> dict[str, Any]:
+    """What the fit function was given, but for the data."""
+    if fit.study is not None:
+        return {name: value for name, value in fit.study.arguments.items() if name != "data"}
+    stated = dict(fit.specification.arguments)
+    given = stated.get("unit_covariates")
+    if isinstance(given, str) and (given == "a table" or covariate_source(given) is given):
+        stated["unit_covariates"] = fit.layout.units.covariates.known
+    return stated
+
+
+def prepare(function: str, frame: pd.DataFrame, given: Mapping[str, Any]) -> Any:
+    """The study that the fit function of this name makes of a frame."""
+    # A saved fit supplies the name, so it must not reach anything but a fit function.
+    if not function.startswith("fit_") or not hasattr(pybnp, function):
+        raise DataError(f"The fit was made by {function!r}, which is not a fit function.")
+    return getattr(pybnp, function).study(frame, **given)
+
+
+def fitted_frame(
+    fits: Mapping[str, Any], data: Data | None, ids: Sequence[str | None] = ()
+) -> pd.DataFrame:
+    """One frame that gives every fit exactly the numbers it was fitted to."""
+    first, *others = fits
+    function = fits[first].specification.function
+    for name in others:
+        if (other := fits[name].specification.function) != function:
+            raise DataError(
+                f"{first!r} comes from {function} and {name!r} from {other}. They read the "
+                "outcome differently, so their scores are on different scales."
+            )
+    strangers: list[str] = []
+    for frame in _candidates(fits, data, ids):
+        failing = [name for name, fit in fits.items() if not _fitted_to(fit, frame)]
+        if not failing:
+            return frame
+        strangers = strangers or failing
+    if data is not None:
+        raise DataError(f"data= is not the data that {strangers[0]!r} was fitted to.")
+    source = next(name for name, fit in fits.items() if fit.study is not None)
+    if strangers[0] == source:
+        raise DataError(f"The file that {source!r} was fitted to has changed since. Pass data=.")
+    raise DataError(
+        f"{strangers[0]!r} and {source!r} were fitted to different data, so their scores cannot be "
+        "compared. Fit every model to one table."
+    )
+
+
+def _candidates(
+    fits: Mapping[str, Any], data: Data | None, ids: Sequence[str | None]
+) -> Iterator[pd.DataFrame]:
+    if data is not None:
+        yield read_frame(data, list(fits.values()), ids)
+        return
+    frames = []
+    for fit in fits.values():
+        if fit.study is not None:
+            frames.append(read_frame(fit.study.arguments["data"], [fit], ids))
+            yield frames[-1]
+    if not frames:
+        raise DataError("A loaded fit does not hold its data. Pass the fitted rows as data=.")
+    # Each fit may have had its own columns of one table, or its own typing of one file.
+    if len(frames) > 1 and all(frame.index.equals(frames[0].index) for frame in frames):
+        joined = frames[0].copy()
+        for frame in frames[1:]:
+            for name in frame.columns.difference(joined.columns):
+                joined[name] = frame[name].array
+        yield joined
+
+
+def _fitted_to(fit: Any, frame: pd.DataFrame) -> bool:
+    try:
+        study = prepare(fit.specification.function, frame, arguments(fit))
+    except DataError:
+        return False
+    if study.data_hash() == fit.specification.data_hash:
+        return True
+    if not hasattr(study.table, "values"):
+        return False
+    # A density takes its hash once its units are back in the order of the input.
+    units = study.table.units.take(np.argsort(study.table.source_row))
+    reordered = replace(study, table=replace(study.table, units=units))
+    return reordered.data_hash() == fit.specification.data_hash
