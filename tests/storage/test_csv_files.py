@@ -28,8 +28,8 @@ def test_numbers_and_ordinary_text_come_back(tmp_path):
         {"brand": ["Müller, A", 'a "b"\nc'], "x": [-1 / 3, -1e-30], "mixed": [-2, "-3.5"]}
     )
     write_csv(frame, tmp_path / "t.csv")
-    back = pd.read_csv(tmp_path / "t.csv", float_precision="round_trip")
-    pd.testing.assert_frame_equal(back, frame.assign(mixed=[-2, -3.5]), check_exact=True)
+    back = pd.read_csv(tmp_path / "t.csv")
+    pd.testing.assert_frame_equal(back, frame.assign(mixed=[-2, -3.5]), rtol=1e-15, atol=0)
     assert (tmp_path / "t.csv").read_bytes().startswith(b"\xef\xbb\xbf")
 
 

@@ -1,0 +1,1 @@
+"""Success rates of many units, shrunk towards each other: the beta-binomial."""

@@ -1,0 +1,104 @@
+"""`fit_rates`, and the study that it prepares."""
+
+import hashlib
+import warnings
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from pybnp.conjugate import BetaPrior
+from pybnp.engines.settings import Settings
+from pybnp.errors import ConvergenceWarning, DataError
+from pybnp.rates.model import BetaBinomial, default_prior
+from pybnp.rates.posterior import RatesPosterior, sample
+from pybnp.rates.result import RatesFit
+from pybnp.rates.table import CountLayout, Counts
+from pybnp.results.fit import Specification
+from pybnp.studies.functions import FitFunction
+from pybnp.studies.study import _user_level
+from pybnp.tables.read import Data
+
+F = TypeVar("F", bound=RatesFit)
+# A rates study answers the calls that `FitFunction` makes, without being a mixture's `Study`.
+_fit_function: Any = FitFunction
+
+
+@dataclass(frozen=True)
+class RatesStudy(Generic[F]):
+    """Everything about a fit but its draws, as `Study` is for the mixtures."""
+
+    layout: CountLayout
+    counts: Counts
+    prior: BetaPrior
+    function: str = ""
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+    def model(self) -> BetaBinomial:
+        return BetaBinomial(self.counts, self.prior)
+
+    def data_hash(self) -> str:
+        """A fingerprint of the counts. The order of the input's rows does not enter."""
+        pairs = np.array([self.counts.successes, self.counts.trials])
+        return hashlib.sha256(pairs[:, np.lexsort(pairs)].tobytes()).hexdigest()
+
+    def fit(self, settings: Settings) -> RatesFit:
+        """Sample, and warn unless the chains pass."""
+        return self.result(sample(self.model(), settings))
+
+    def result(self, posterior: RatesPosterior) -> RatesFit:
+        """The fit that these draws make."""
+        stated = {name: value for name, value in self.arguments.items() if name != "data"}
+        specification = Specification(self.function, stated, self.data_hash())
+        notes = _notes(self.counts)
+        fit = RatesFit(self.layout, self.counts, self.prior, posterior, notes, specification)
+        fit.study = self
+        if failures := posterior.verdict.failures:
+            warnings.warn(
+                f"The chains have not converged: {'; '.join(failures)}. Do not rely on this fit. "
+                "Try more draws, or state a prior with beta_prior.",
+                ConvergenceWarning,
+                stacklevel=_user_level(),
+            )
+        return fit
+
+
+@_fit_function
+def fit_rates(
+    data: Data,
+    *,
+    unit: str | None = None,
+    successes: str,
+    trials: str,
+    prior: BetaPrior | None = None,
+) -> RatesStudy[RatesFit]:
+    """Fit a beta-binomial, which shrinks each unit's success rate towards the population's.
+
+    Args:
+        data: A DataFrame or a path.
+        unit: The column of ids. A unit's rows are added up. Without it, each row is a unit.
+        successes, trials: The columns of counts.
+        prior: From `beta_prior(guess, variance)`. The default is weak, and scaled to the data.
+    """
+    if not isinstance(prior, BetaPrior | None):
+        raise TypeError(f"prior must come from pybnp.beta_prior, not be {prior!r}.")
+    if successes == trials:
+        raise DataError(f"successes and trials both name the column {trials!r}.")
+    layout = CountLayout(unit, successes, trials)
+    counts = layout.read(data, outcomes=True, fitting=True).totals()
+    if not counts.trials.any():
+        raise DataError(f"Column {trials!r} is 0 in every row, so there is nothing to learn from.")
+    return RatesStudy(layout, counts, prior or default_prior(counts))
+
+
+def _notes(counts: Counts) -> tuple[str, ...]:
+    successes, trials = counts.successes, counts.trials
+    if successes.sum() in (0, trials.sum()):
+        every, side = ("Every", "close to 1") if successes.any() else ("No", "close to 0")
+        return (f"{every} trial succeeded. How {side} the rates are comes from the prior.",)
+    if np.count_nonzero(trials) < 2 or trials.max() < 2:
+        return (
+            "Differences between units show only when several units have several trials. Here "
+            "the spread, and so the shrinkage, comes from the prior.",
+        )
+    return ()
