@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,10 @@ from pybnp.tables.rank import Span, constant_term
 
 # One design column: variable -> the position of its level, or None for a number.
 Product = dict[str, int | None]
+# The level of an attribute that a concept leaves out, as in a partial-profile design.
+NOT_SHOWN = "not shown"
+# A numeric column with more values than this is remembered by its extremes and quartiles.
+_MOST_VALUES = 12
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,10 @@ class Coding:
     products: Sequence[Product]  # one per term; the intercept's is empty
     levels: Mapping[str, Sequence[str]]  # by factor, base level first
     state: State
+    # The rest is learned for choices only, by column.
+    tested: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # labels, or rising numbers
+    counts: Mapping[str, Sequence[int]] = field(default_factory=dict)  # rows at or nearest each
+    context: Sequence[str] = ()  # columns that never differ within a task, such as income
 
     @property
     def variables(self) -> list[str]:
@@ -72,7 +80,8 @@ def learn_coding(
     one rule covers an intercept, a None alternative and interactions with a task's own variables.
     """
     cells.require(formula.columns)
-    intercept = formula.intercept and group is None
+    for_choices = group is not None
+    intercept = formula.intercept and not for_choices
     if group is None:
         group = np.full(len(cells), 0 if intercept else -1)
     state: State = {}
@@ -93,7 +102,7 @@ def learn_coding(
     candidates = _candidates(formula, levels, has_constant=bool(group.min() >= 0))
     names = _names(candidates, levels)
     design = _multiply(candidates, names, values, cells)
-    kept = _identified(candidates, Span(design, group, names, scope))
+    kept = _identified(candidates, levels, Span(design, group, names, scope))
     products = [candidates[at] for at in kept]
     for term in formula.terms:
         if not any(tuple(product) == term for product in products):
@@ -105,7 +114,35 @@ def learn_coding(
         raise DataError(f"Two terms are both named {repeated[0]!r}. Rename the column.")
     result = np.ones((len(cells), len(products)))
     result[:, int(intercept) :] = design if len(kept) == len(candidates) else design[:, kept]
-    return Coding(names, products, levels, state), result
+    coding = Coding(names, products, levels, state)
+    return (_with_tested(coding, cells) if for_choices else coding), result
+
+
+def _with_tested(coding: Coding, cells: Cells) -> Coding:
+    """Remember what each column held, for part-worths and simulations. Rows are sorted by task."""
+    factors = {parse_expression(text).column: levels for text, levels in coding.levels.items()}
+    same_task = np.ones(len(cells) - 1, dtype=bool)
+    for role in {"unit", "task"} & set(cells.landmarks):
+        same_task &= np.diff(code_labels(cells.column(cells.landmarks[role]))[0]) == 0
+    tested: dict[str, list[Any]] = {}
+    counts, context = {}, []
+    for name in coding.columns:
+        values: Any
+        if name in factors or not cells.holds_numbers(name):
+            found, labels = cells.labels(name)
+            tested[name] = list(factors.get(name) or keys(labels))
+            values = codes = lookup(tested[name], keys(labels))[found]
+        else:
+            values = cells.numbers(name)
+            kept = np.unique(values)
+            if len(kept) > _MOST_VALUES:
+                kept = np.unique(np.quantile(values, np.linspace(0, 1, 5), method="nearest"))
+            tested[name] = kept.tolist()
+            codes = np.searchsorted((kept[1:] + kept[:-1]) / 2, values)
+        counts[name] = np.bincount(codes, minlength=len(tested[name])).tolist()
+        if same_task.any() and not np.diff(values)[same_task].any():
+            context.append(name)
+    return replace(coding, tested=tested, counts=counts, context=context)
 
 
 def _labels(expression: Expression, cells: Cells, state: State) -> tuple[Ints, pd.Index]:
@@ -177,8 +214,14 @@ def _candidates(
     ]
 
 
-def _identified(candidates: Sequence[Product], span: Span) -> list[int]:
-    bases = [list(product.values()).count(0) for product in candidates]
+def _identified(
+    candidates: Sequence[Product], levels: Mapping[str, Sequence[str]], span: Span
+) -> list[int]:
+    # Like a base level, "not shown" needs a column only where the others do not span it.
+    bases = [
+        sum(at is not None and (at == 0 or levels[text][at] == NOT_SHOWN) for text, at in own)
+        for own in map(dict.items, candidates)
+    ]
     for at in sorted(range(len(candidates)), key=bases.__getitem__):
         if bases[at]:
             span.offer(at)

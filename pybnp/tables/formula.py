@@ -65,6 +65,11 @@ def parse_formula(text: str, *, outcome: bool) -> Formula:
     return formula
 
 
+def write_formula(outcome: str, columns: Sequence[str]) -> str:
+    """The formula with each of the columns as a term, whatever their names hold."""
+    return f"{outcome} ~ " + " + ".join(c if c.isidentifier() else _quote(c) for c in columns)
+
+
 def refuse_many_terms(count: float, cause: str = "", limit: int = MAX_TERMS) -> None:
     if count > limit:
         raise DataError(f"The formula expands to more than {MAX_TERMS} terms, the limit.{cause}")

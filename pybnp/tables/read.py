@@ -6,6 +6,7 @@ import itertools
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import charset_normalizer
 import pandas as pd
 
 from pybnp.errors import DataError
-from pybnp.tables.cells import listing, missing_column
+from pybnp.tables.cells import Cells, listing, missing_column
 from pybnp.tables.ids import key
 from pybnp.tables.spelling import type_columns
 
@@ -35,6 +36,7 @@ def read_table(
     ids: Sequence[str] = (),
     decimal: str | None = None,
     sheet: str | None = None,
+    by_line: bool = False,
 ) -> pd.DataFrame:
     """Read every column of a CSV, Excel or Parquet file.
 
@@ -42,6 +44,8 @@ def read_table(
     come back spelt as asked. So do `optional` and `ids`, if present. `ids` are labels: they become
     numbers only if they are plain whole numbers. `decimal` is "." or ",", and is needed only when
     the file does not settle it. `sheet` names a workbook's sheet. Empty rows are skipped.
+    With `by_line`, the index holds the file's line numbers, and a last line that stops short of the
+    header is refused as cut off.
     """
     file = Path(path).expanduser()
     needed, optional, ids = (
@@ -50,8 +54,7 @@ def read_table(
     wanted = list(dict.fromkeys([*needed, *optional, *ids]))
     if decimal not in (None, ".", ","):
         raise DataError(f"decimal must be '.' or ',', not {decimal!r}.")
-    if not file.is_file():
-        raise DataError(f"There is no file {str(file)!r}.")
+    _require_file(file)
     suffix, separator = file.suffix.lower(), None
     try:
         if suffix in _PARQUET:
@@ -60,7 +63,7 @@ def read_table(
         elif suffix in _WORKBOOKS:
             frame = _read_workbook(file, needed, wanted, sheet)
         else:
-            frame, separator = _read_text(file, needed, wanted)
+            frame, separator = _read_text(file, needed, wanted, by_line)
     except DataError:
         raise
     except Exception as error:  # Each reader has its own errors for a damaged file.
@@ -72,9 +75,13 @@ def read_table(
     if suffix in _PARQUET:
         return frame
     plain = separator == "," or frame.shape[1] == 1
-    return type_columns(
+    typed = type_columns(
         frame, file.name, ids=ids, used=wanted if needed else None, decimal=decimal, plain=plain
     )
+    if by_line:
+        filled = [any(map(key, row)) for row in frame.to_numpy()]
+        typed.index = frame.index[filled].rename("line")
+    return typed
 
 
 def as_frame(
@@ -100,14 +107,38 @@ def as_frame(
     return data
 
 
-def _read_text(file: Path, needed: list[str], wanted: list[str]) -> tuple[pd.DataFrame, str]:
-    """The cells as text, indexed by line number, and the separator."""
+def located_cells(
+    data: Data, title: str, columns: Sequence[str] = (), ids: Sequence[str] = ()
+) -> Cells:
+    """All of a frame or a file, such that errors in a file name it and the line."""
+    if not isinstance(data, str | os.PathLike):
+        return Cells.of(as_frame(data), title)
+    frame = read_table(data, columns, ids=ids, by_line=True)
+    word = "line" if frame.index.name == "line" else "row"
+    return replace(Cells.of(frame, Path(data).name), row_word=word)
+
+
+def open_text(file: Path) -> io.StringIO:
+    """A text file's content, whatever its encoding and line ends."""
+    _require_file(file)
     decoded = charset_normalizer.from_bytes(
         file.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]
     ).best()
     if decoded is None:
         raise DataError(f"{file.name} is not text in UTF-8, UTF-16 or Windows-1252.")
-    stream = io.StringIO(str(decoded), newline=None)
+    return io.StringIO(str(decoded), newline=None)
+
+
+def _require_file(file: Path) -> None:
+    if not file.is_file():
+        raise DataError(f"There is no file {str(file)!r}.")
+
+
+def _read_text(
+    file: Path, needed: list[str], wanted: list[str], refuse_cut: bool
+) -> tuple[pd.DataFrame, str]:
+    """The cells as text, indexed by line number, and the separator."""
+    stream = open_text(file)
     top = list(itertools.islice(stream, _HEADER_ROWS))
     rows = []
     for separator in _SEPARATORS:
@@ -121,6 +152,14 @@ def _read_text(file: Path, needed: list[str], wanted: list[str]) -> tuple[pd.Dat
     stream.seek(0)
     # Blank lines stand in for the title and header, so that pandas' errors count lines rightly.
     body = "\n" * line + "".join(itertools.islice(stream, line, None))
+    if refuse_cut:
+        reader = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True)
+        sizes = [(reader.line_num, len(row)) for row in reader if any(map(key, row))]
+        if sizes and sizes[-1][1] < len(header) - (not key(header[-1])):
+            raise DataError(
+                f"In {file.name}, line {sizes[-1][0]} has {sizes[-1][1]} of the header's "
+                f"{len(header)} cells, and the file ends there. It seems to be cut off."
+            )
     cells = pd.read_csv(
         io.StringIO(body),
         sep=separator,
