@@ -1,0 +1,1 @@
+"""What an analyst does with a choice fit: part-worths, holdout scores and market simulation."""
