@@ -9,6 +9,7 @@ from .cheese import cheese_panel
 from .choices import choice_panel, thesis_logit
 from .crm import CrmLogs, crm_logs, simple_funnel
 from .crm_population import FUNNEL_MARKET_TYPES
+from .lenk import LenkTruth, lenk_conjoint
 from .points import mixture_points, thesis_density
 from .population import Population
 from .presets import ONE_NORMAL, REGRESSION_SEGMENTS, SKEWED, THREE_MARKET_TYPES, THREE_SEGMENTS
@@ -23,6 +24,7 @@ __all__ = [
     "THREE_MARKET_TYPES",
     "THREE_SEGMENTS",
     "CrmLogs",
+    "LenkTruth",
     "Population",
     "RatesTruth",
     "Simulation",
@@ -30,6 +32,7 @@ __all__ = [
     "cheese_panel",
     "choice_panel",
     "crm_logs",
+    "lenk_conjoint",
     "mixture_points",
     "probit_panel",
     "rates",

@@ -10,6 +10,7 @@ from scipy.special import expit
 from pybnp.arrays import Floats
 from pybnp.errors import DataError
 from pybnp.likelihoods.base import Likelihood
+from pybnp.model.scale import Scale
 from pybnp.tables.cells import listing
 
 _SIGNS = {"+": 1.0, "-": -1.0}
@@ -37,6 +38,11 @@ def with_signs(kernel: Likelihood, signs: Floats) -> Likelihood:
     return Signed(kernel, signs) if signs.any() else kernel
 
 
+def held(scale: Scale, coefficients: Floats) -> Floats:
+    """Free (p, n) coefficients, held to the scale's signs."""
+    return np.ascontiguousarray(scale.signed(coefficients.T).T)
+
+
 class Signed(Likelihood):
     """A kernel that sees each free coefficient only after `Scale.signed` has held it.
 
@@ -48,20 +54,17 @@ class Signed(Likelihood):
         self.scale = replace(kernel.scale, signs=signs)
         vars(self).update(program=kernel.program, shared_name=kernel.shared_name)
 
-    def _held(self, coefficients: Floats) -> Floats:
-        return np.ascontiguousarray(self.scale.signed(coefficients.T).T)
-
     def evaluate(self, coefficients: Floats, shared: Floats) -> tuple[Floats, Floats]:
-        values, gradient = self.kernel.evaluate(self._held(coefficients), shared)
+        values, gradient = self.kernel.evaluate(held(self.scale, coefficients), shared)
         for term in np.flatnonzero(self.scale.signs):
             gradient[term] *= expit(self.scale.signs[term] * coefficients[term])
         return values, gradient
 
     def expected(self, coefficients: Floats, shared: Floats) -> Floats:
-        return self.kernel.expected(self._held(coefficients), shared)
+        return self.kernel.expected(held(self.scale, coefficients), shared)
 
     def pointwise(self, coefficients: Floats, shared: Floats) -> Floats:
-        return self.kernel.pointwise(self._held(coefficients), shared)
+        return self.kernel.pointwise(held(self.scale, coefficients), shared)
 
     def stan_data(self) -> dict[str, Any]:
         return self.kernel.stan_data() | {"signs": self.scale.signs.astype(int)}
@@ -73,7 +76,7 @@ class Signed(Likelihood):
         return self.kernel.first_shared()
 
     def draw_shared(self, coefficients: Floats, shared: Floats, rng: np.random.Generator) -> Floats:
-        return self.kernel.draw_shared(self._held(coefficients), shared, rng)
+        return self.kernel.draw_shared(held(self.scale, coefficients), shared, rng)
 
     def report_shared(self, shared: Floats) -> dict[str, float]:
         return self.kernel.report_shared(shared)

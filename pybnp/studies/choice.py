@@ -1,22 +1,29 @@
 """Discrete choice from long tables."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pybnp.arrays import Ints
+from pybnp.arrays import Floats, Ints
+from pybnp.engines.posterior import Posterior
+from pybnp.likelihoods.augmented_probit import AugmentedProbit
 from pybnp.likelihoods.base import Likelihood
+from pybnp.likelihoods.brand_errors import BrandErrors
 from pybnp.likelihoods.logit import Logit
-from pybnp.likelihoods.signed import signs_by_term, with_signs
+from pybnp.likelihoods.signed import held, signs_by_term, with_signs
 from pybnp.model.heterogeneity import Heterogeneity
+from pybnp.model.model import Draws
 from pybnp.model.prior import Prior
 from pybnp.model.scale import Scale
+from pybnp.results.intervals import describe
 from pybnp.results.predictive import PredictiveFit
 from pybnp.studies.functions import FitFunction
 from pybnp.studies.study import Study, default_heterogeneity, market_column
+from pybnp.tables.brands import BrandLayout, BrandTable, learn_brands
 from pybnp.tables.choice import ChoiceTable, prepare_choices
 from pybnp.tables.covariates import UnitCovariates
 from pybnp.tables.read import Data
@@ -79,6 +86,75 @@ class ChoiceFit(PredictiveFit):
         return np.where(chosen < 0, table.source_row[table.task_start[:-1]], chosen)
 
 
+class MultinomialProbitFit(ChoiceFit):
+    """A fitted choice model whose brands have correlated normal errors."""
+
+    title = "Multinomial probit"
+
+    @classmethod
+    def kernel(cls, table: BrandTable, scale: Scale | None) -> AugmentedProbit:
+        tasks = (table.task_start, table.task_unit, table.chosen)
+        return AugmentedProbit(table.design, *tasks, table.brand, _errors(table.layout), scale)
+
+    @property
+    def posterior(self) -> Posterior:
+        return self._posterior
+
+    @posterior.setter
+    def posterior(self, sampled: Posterior) -> None:
+        # The rest of `shared` belongs to the fitted tasks. Without it, likelihoods integrate.
+        arrays = sampled.draws.arrays
+        kept = arrays["shared"][:, : _errors(self.layout).n_free].copy()
+        self._posterior = replace(sampled, draws=Draws(arrays | {"shared": kept}))
+
+    def predict(
+        self,
+        data: Data,
+        *,
+        history: Data | None = None,
+        unit_covariates: Data | None = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """As for any fit. Tasks of every size are integrated, where the simulator simulates."""
+        table = self.layout.read(data, outcomes=False, unit_covariates=unit_covariates)
+        scale = self.posterior.scale
+        kernel = self.kernel(table, scale)
+
+        def probabilities(coefficients: Floats, shared: Floats) -> Floats:
+            return kernel.probabilities(held(scale, coefficients), shared)
+
+        return self._predict(table, probabilities, history, unit_covariates, level)
+
+    def error_covariance(self, level: float = 0.95) -> pd.DataFrame:
+        """By pair of brands: `mean`, `sd`, `lower` and `upper` of their errors' covariance.
+
+        The last brand's variance is fixed at 1. Without None only differences are identified, so
+        each error is taken less the first brand's. `["mean"].unstack()` gives the matrix.
+        """
+        return self._by_pair(self._covariances(), level)
+
+    def error_correlation(self, level: float = 0.95) -> pd.DataFrame:
+        """`error_covariance` as correlations."""
+        covariances = self._covariances()
+        sds = np.sqrt(covariances.diagonal(axis1=1, axis2=2))
+        return self._by_pair(covariances / (sds[:, None] * sds[:, :, None]), level)
+
+    def _covariances(self) -> Floats:
+        return _errors(self.layout).covariance(self.posterior.draws.arrays["shared"])
+
+    def _by_pair(self, matrices: Floats, level: float) -> pd.DataFrame:
+        labels = _errors(self.layout).identified
+        # Codes keep the brands' own order when the table is unstacked.
+        codes = np.indices(matrices.shape[1:]).reshape(2, -1)
+        return describe(
+            matrices, pd.MultiIndex([labels, labels], list(codes), names=["brand", "other"]), level
+        )
+
+
+def _errors(layout: BrandLayout) -> BrandErrors:
+    return BrandErrors(tuple(layout.brands), layout.columns.none_label is not None, layout.repeats)
+
+
 def _conjoint(module: str) -> Any:
     """Those modules build on this one, so they load on first use."""
     return import_module(f"pybnp.conjoint.{module}")
@@ -93,6 +169,7 @@ def fit_choice(
     task: str,
     alternative: str,
     kernel: str = "logit",
+    brand: str | None = None,
     available: str | None = None,
     none: NoneLabel = None,
     signs: Mapping[str, str] | None = None,
@@ -100,13 +177,14 @@ def fit_choice(
     unit_covariates: UnitCovariates | None = None,
     prior: Prior | None = None,
 ) -> Study[ChoiceFit]:
-    """Fit a mixed logit to a table with a row per unit, task and alternative.
+    """Fit a mixed logit or probit to a table with a row per unit, task and alternative.
 
     Args:
         data: A DataFrame or a path.
         formula: Such as `"chosen ~ item + price"`. It has no intercept, and a factor loses a level.
         unit, task, alternative: The columns of ids. Task numbers may restart for each unit.
-        kernel: `"logit"`.
+        kernel: `"logit"`, or `"probit"` for normal errors that are correlated between brands.
+        brand: The column that a probit's errors belong to, if it is not `alternative`.
         available: A column that is 0 where an alternative was not on offer.
         none: The label of the None alternative, or True where it has no rows.
         signs: Terms whose coefficient has one sign for every unit, as in `{"price": "-"}`.
@@ -114,8 +192,10 @@ def fit_choice(
         unit_covariates: Columns, a formula or a table of things that shift a unit's coefficients.
         prior: Any part of the base measure that should not be scaled to the data.
     """
-    if kernel != "logit":
-        raise ValueError(f"kernel must be 'logit', not {kernel!r}.")
+    if kernel not in ("logit", "probit"):
+        raise ValueError(f"kernel must be 'logit' or 'probit', not {kernel!r}.")
+    if brand is not None and kernel != "probit":
+        raise ValueError("brand= says whose errors are correlated, which takes kernel='probit'.")
     heterogeneity = default_heterogeneity(heterogeneity, unit)
     table = prepare_choices(
         data,
@@ -128,5 +208,11 @@ def fit_choice(
         market=market_column(heterogeneity),
         unit_covariates=unit_covariates,
     )
-    likelihood = with_signs(ChoiceFit.likelihood(table), signs_by_term(signs, table.terms))
-    return Study(ChoiceFit, table, table.terms, likelihood, heterogeneity, prior)
+    kind = ChoiceFit
+    if kernel == "probit":
+        kind, table = MultinomialProbitFit, learn_brands(table, data, brand or alternative)
+    free = kind.kernel(table, None)
+    if isinstance(free, AugmentedProbit):
+        free.refuse_many_patterns()
+    likelihood = with_signs(free, signs_by_term(signs, table.terms))
+    return Study(kind, table, table.terms, likelihood, heterogeneity, prior)

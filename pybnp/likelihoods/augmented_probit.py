@@ -1,0 +1,175 @@
+"""The multinomial probit as the engines sample it, with GHK's levels as parameters."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pybnp.arrays import Floats, Ints
+from pybnp.errors import DataError
+from pybnp.likelihoods.ghk import Walk
+from pybnp.likelihoods.multinomial_probit import MultinomialProbit
+from pybnp.likelihoods.normal_tail import log_phi
+from pybnp.numerics import products_by_group, sum_by_group
+
+# The most numbers that the derivatives of all patterns' roots may take.
+_MAX_DERIVATIVES = 20_000_000
+_NUDGE = 1e-6
+
+
+class _Point(NamedTuple):
+    """The covariance's parameters, with the normal that a Newton step would fit there."""
+
+    free: Floats
+    log_density: float
+    newton_step: Floats
+    metric_root: Floats
+
+
+class AugmentedProbit(MultinomialProbit):
+    """`shared` also holds the normal score of every task's levels, in the Stan program's order.
+
+    `evaluate` is then one `Walk`: cheap and smooth, and its average over the scores is the
+    likelihood. Given no scores, as by a finished fit, it integrates.
+    """
+
+    program = "multinomial_probit"
+    shared_name = "errors"
+    _latest: tuple[Floats, list[tuple[Floats, list[Floats]]]] | None = None
+
+    def refuse_many_patterns(self) -> None:
+        cells = sum(group.brands.size * len(group.brands) for group in self._choices)
+        if cells * self.errors.n_free > _MAX_DERIVATIVES:
+            raise DataError(
+                f"The tasks show {len(self.errors.brands)} brands in too many combinations for "
+                "kernel='probit'. Group the brands with brand=, or use kernel='logit'."
+            )
+
+    @cached_property
+    def _turn_sizes(self) -> Ints:
+        """How many tasks have a first rival, a second, and so on."""
+        return np.array([np.sum(self._sizes > turn) for turn in range(1, self._sizes.max())])
+
+    @cached_property
+    def _score_places(self) -> list[Ints]:
+        """Where each group's (m - 1, n) scores are in `shared`."""
+        starts = self.errors.n_free + np.cumsum([0, *self._turn_sizes[1:]])
+        places, done = [], 0
+        for group in self._choices:
+            places.append(starts[: group.n_rivals - 1, None] + done + np.arange(len(group.place)))
+            done += len(group.place)
+        return places
+
+    def first_shared(self) -> Floats:
+        return np.zeros(self.errors.n_free + self._turn_sizes[1:].sum())
+
+    def _log_levels(self, shared: Floats) -> list[list[Floats]]:
+        log_levels = log_phi(shared)[0]
+        return [list(log_levels[places]) for places in self._score_places]
+
+    def _geometry(self, shared: Floats) -> list[tuple[Floats, list[Floats]]]:
+        """Each group's roots and log levels. A sweep asks for the same ones a dozen times."""
+        latest = self._latest
+        if latest is None or not np.array_equal(latest[0], shared):
+            split = self._split(shared)
+            roots = [group.roots(*split) for group in self._choices]
+            latest = (shared.copy(), list(zip(roots, self._log_levels(shared), strict=True)))
+            self._latest = latest
+        return latest[1]
+
+    def evaluate(self, coefficients: Floats, shared: Floats) -> tuple[Floats, Floats]:
+        if len(shared) == self.errors.n_free:
+            return super().evaluate(coefficients, shared)
+        utilities = self._rows.predictors(coefficients)
+        walks = [
+            Walk(group.leads(utilities), *geometry)
+            for group, geometry in zip(self._choices, self._geometry(shared), strict=True)
+        ]
+        return self._by_unit([(walk.log_weight, walk.by_leads()) for walk in walks])
+
+    def draw_shared(self, coefficients: Floats, shared: Floats, rng: np.random.Generator) -> Floats:
+        """Offer each task fresh levels, then move the covariance by a noisy Newton step."""
+        if not len(shared):
+            return shared
+        utilities = self._rows.predictors(coefficients)
+        leads = [group.leads(utilities) for group in self._choices]
+        result, fresh = shared.copy(), rng.standard_normal(len(shared))
+        for own, (roots, old), new, places in zip(
+            leads, self._geometry(shared), self._log_levels(fresh), self._score_places, strict=True
+        ):
+            gain = Walk(own, roots, new).log_weight - Walk(own, roots, old).log_weight
+            accepted = places[:, -rng.standard_exponential(len(gain)) < gain]
+            result[accepted] = fresh[accepted]
+
+        log_levels = self._log_levels(result)
+        here = self._point(result[: self.errors.n_free], leads, log_levels)
+        # A full step nearly draws from the conditional. Short ones serve where that is skewed.
+        reach = rng.uniform(0.1, 1.0) ** 2
+        noise = np.linalg.solve(here.metric_root.T, rng.standard_normal(len(here.free)))
+        free = here.free + reach * here.newton_step + np.sqrt(reach * (2 - reach)) * noise
+        try:
+            there = self._point(free, leads, log_levels)
+        except np.linalg.LinAlgError:
+            return result
+        gain = _log_flow(there, here, reach) - _log_flow(here, there, reach)
+        if -rng.standard_exponential() < gain:
+            result[: len(free)] = free
+        return result
+
+    def _point(self, free: Floats, leads: list[Floats], log_levels: list[list[Floats]]) -> _Point:
+        """The metric is the sum of the squares of the tasks' gradients, so it needs no tuning.
+
+        Differences serve for the roots' derivatives, since they only shape a proposal.
+        """
+        errors = self.errors
+        nudged = free + _NUDGE * np.eye(len(free) + 1, len(free), -1)
+        split, prior = errors.split(nudged), errors.log_prior(nudged)
+        log_density, gradient = prior[0], (prior[1:] - prior[0]) / _NUDGE
+        metric = np.diag(errors.prior_information)
+        for group, own, levels in zip(self._choices, leads, log_levels, strict=True):
+            roots = group.pattern_roots(*split)
+            walk = Walk(own, roots[..., 0].take(group.pattern, axis=2), levels)
+            lower = roots[np.tri(group.n_rivals, dtype=bool)].swapaxes(0, 1)
+            jacobians = (lower[..., 1:] - lower[..., :1]) / _NUDGE
+            scores, count = walk.by_roots(), len(jacobians)
+            flat = jacobians.reshape(-1, len(free))
+            squares = products_by_group(scores, scores, group.pattern, count)
+            log_density += walk.log_weight.sum()
+            gradient += sum_by_group(scores, group.pattern, count).T.ravel() @ flat
+            metric += flat.T @ (squares @ jacobians).reshape(flat.shape)
+        step = np.linalg.solve(metric, gradient)
+        return _Point(free, log_density, step, np.linalg.cholesky(metric))
+
+    def stan_cost(self) -> float:
+        patterns = sum(group.brands.size * len(group.brands) for group in self._choices)
+        return 0.004 * np.count_nonzero(self._rows.design) + 0.1 * (len(self._brand) + patterns)
+
+    def stan_data(self) -> dict[str, Any]:
+        groups, depth = self._choices, len(self._turn_sizes)
+        pairs = [
+            group.rows[[0, r + 1]] for r in range(depth) for group in groups if r < group.n_rivals
+        ]
+        winners, rivals = np.concatenate(pairs, axis=1)
+        counts = [group.brands.shape[1] for group in groups]
+        firsts = np.cumsum([1, *counts[:-1]])
+        padded = [np.pad(group.brands.T, [(0, 0), (0, depth - group.n_rivals)]) for group in groups]
+        return self.errors.stan_data() | {
+            "n_turns": depth,
+            "turn_size": self._turn_sizes,
+            "advantage": self._rows.design[winners] - self._rows.design[rivals],
+            "rival_unit": self._rows.unit[rivals] + 1,
+            "signs": np.zeros(len(self.scale.offset), dtype=int),
+            "n_patterns": sum(counts),
+            "pattern_rivals": np.repeat([group.n_rivals for group in groups], counts),
+            "pattern_brands": np.concatenate(padded) + 1,
+            "task_pattern": np.concatenate(
+                [first + group.pattern for first, group in zip(firsts, groups, strict=True)]
+            ),
+        }
+
+
+def _log_flow(start: _Point, end: _Point, reach: float) -> float:
+    """The log density of being at `start` and proposing `end`."""
+    miss = (end.free - start.free - reach * start.newton_step) @ start.metric_root
+    log_height = np.log(np.diag(start.metric_root)).sum()
+    return start.log_density + log_height - 0.5 * miss @ miss / (reach * (2 - reach))
