@@ -9,7 +9,7 @@ from tqdm.auto import tqdm
 from pybnp.arrays import Floats, Ints
 from pybnp.cmdstan import build
 from pybnp.engines.calibration import calibrate
-from pybnp.engines.choose import STAN_MINUTES, stan_minutes
+from pybnp.engines.choose import STAN_MINUTES, hopeless, stan_minutes
 from pybnp.engines.gibbs.chain import Chain
 from pybnp.engines.gibbs.sampler import GibbsSampler
 from pybnp.engines.nuts.data import Preconditioner
@@ -64,6 +64,14 @@ def sample(model: Model, prior: Prior, terms: tuple[str, ...], settings: Setting
             pilot = run_pilot(model, origin, seed, settings, pool)
             run, reason = _choose(pilot, settings)
             verdict = _until_done(run, settings, pool)
+            if (
+                settings.engine == "auto"
+                and run is not pilot
+                and verdict.failures
+                and not settings.draws
+            ):
+                run, reason = pilot, f"Stan mixed too slowly to finish in {STAN_MINUTES:g} minutes"
+                verdict = _until_done(run, settings, pool)
             model = run.sampler.model
             larger = grown(model.mixture, run.trace(), final=True)
             if larger is None:
@@ -139,7 +147,9 @@ def _choose(pilot: Run, settings: Settings) -> tuple[Run, str]:
         minutes = stan_minutes(pilot.sampler.model, settings, autocorrelation)
         engine = "stan" if minutes <= STAN_MINUTES else "gibbs"
         need = "under a minute" if minutes < 1 else f"about {minutes:,.0f} minutes"
-        reason = f"Stan was estimated to need {need} on two cores, against a limit of 10"
+        reason = (
+            f"Stan was estimated to need {need} on two cores, against a limit of {STAN_MINUTES:g}"
+        )
     if engine == "stan":
         return stan_run(pilot), reason
     # A stated number of draws starts a fresh record, and the pilot's become warm-up.
@@ -153,6 +163,6 @@ def _until_done(run: Run, settings: Settings, pool: Workers) -> Verdict:
     while True:
         verdict = run.verdict(settings.min_ess)
         total = None if settings.draws or not verdict.failures else run.next_total(verdict)
-        if total is None:
+        if total is None or (settings.engine == "auto" and hopeless(run, verdict, settings)):
             return verdict
         run.advance(total, pool, settings.progress)

@@ -55,9 +55,9 @@ class Segmentation:
 
     @property
     def disputed(self) -> list[int]:
-        """Sizeable segments that one chain always has and another never does."""
+        """Sizeable segments that one chain nearly always has and another seldom does."""
         presence = self.found.presence(self._posterior.n_chains)
-        split = (presence.max(axis=0) > 0.95) & (presence.min(axis=0) < 0.05)
+        split = np.ptp(presence, axis=0) > 0.75
         return list(self.names[split & (self.found.shares.mean(axis=0) >= 2 * MIN_SHARE)])
 
     @cached_property

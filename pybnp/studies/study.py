@@ -23,6 +23,10 @@ from pybnp.results.fit import Fit, Specification
 
 F = TypeVar("F", bound=Fit)
 
+# Each unit has a matrix of terms by terms, and a few copies of it are alive in each chain.
+_MAX_UNIT_ENTRIES = 300_000_000
+_BYTES_PER_ENTRY = 50
+
 
 def default_heterogeneity(given: Heterogeneity | None, unit: str | None) -> Heterogeneity:
     """A Dirichlet process, unless there are no units to differ."""
@@ -58,7 +62,14 @@ class Study(Generic[F]):
     def __post_init__(self) -> None:
         if not isinstance(self.prior, Prior | None):
             raise TypeError(f"prior must be a pybnp.Prior, not {self.prior!r}.")
-        if len(self.table.units.ids) < 2 and not isinstance(self.heterogeneity, Pooled):
+        n_units, n_terms = len(self.table.units.ids), len(self.terms)
+        if (entries := n_units * n_terms**2) > _MAX_UNIT_ENTRIES:
+            raise DataError(
+                f"{n_units:,} units with {n_terms} terms would need about "
+                f"{entries * _BYTES_PER_ENTRY / 1e9:,.0f} GB for each chain. The limit is "
+                f"{_MAX_UNIT_ENTRIES // n_terms**2:,} units for that many terms: fit a sample of them."
+            )
+        if n_units < 2 and not isinstance(self.heterogeneity, Pooled):
             raise DataError(
                 "The data hold one unit, and differences between units take several. Name the "
                 "column of units with unit=, or pass heterogeneity=Pooled()."

@@ -1,0 +1,97 @@
+"""The benchmark's data sets and models, each with the peer that fits the same thing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from peers import peer_table
+
+import pybnp as bnp
+
+
+@dataclass(frozen=True)
+class Case:
+    function: Any
+    data: pd.DataFrame
+    held: pd.Series
+    arguments: dict[str, Any]
+    peer: str
+    peer_sweeps: int
+
+    def peer_table(self) -> pd.DataFrame:
+        table = self.function.study(self.data, **self.arguments).table
+        held = self.held.to_numpy()[table.source_row]
+        if self.function is not bnp.fit_choice:
+            return peer_table(table.design, held, table.row_unit + 1, y=table.outcome)
+        task = np.repeat(np.arange(len(table.chosen)), np.diff(table.task_start))
+        chosen = np.isin(np.arange(len(task)), table.chosen).astype(int)
+        return peer_table(table.design, held, table.task_unit[task] + 1, task, chosen)
+
+
+def _choice(data: pd.DataFrame, arguments: dict[str, Any], mixture: bool) -> Case:
+    """The last quarter of each unit's tasks is held out."""
+    unit = data[arguments["unit"]]
+    turn = data[arguments["task"]].groupby(unit).rank(method="dense")
+    count = turn.groupby(unit).transform("max")
+    arguments = arguments | {"heterogeneity": bnp.DP() if mixture else bnp.Normal()}
+    peer = "rhierMnlDP" if mixture else "rhierMnlRwMixture"
+    return Case(bnp.fit_choice, data, turn > count - count // 4, arguments, peer, 20_000)
+
+
+def _public_choice(name: str, mixture: bool, folder: Path) -> Case:
+    formula, unit, task, alternative = {
+        "camera": (
+            "choice ~ canon + sony + nikon + panasonic + pixels + zoom + video + swivel + wifi"
+            " + price",
+            *("id", "task", "alt"),
+        ),
+        "margarine": ("chosen ~ item + price", "household", "trip", "item"),
+        "electricity": ("choice ~ pf + cl + loc + wk + tod + seas", "id", "chid", "alt"),
+    }[name]
+    arguments = {"formula": formula, "unit": unit, "task": task, "alternative": alternative}
+    return _choice(pd.read_csv(folder / f"choice/{name}.csv"), arguments, mixture)
+
+
+def _simulated_choice(generate: Callable[..., Any], folder: Path) -> Case:
+    simulation = generate(seed=11)
+    return _choice(simulation.data, simulation.arguments, mixture=True)
+
+
+def _computers(mixture: bool, folder: Path) -> Case:
+    data = pd.read_csv(folder / "regression/lenk_computers.csv")
+    arguments = {
+        "formula": "like ~ " + " + ".join(data.loc[:, "hotline":"price"]),
+        "unit": "subject",
+        "heterogeneity": bnp.FiniteMixture(3) if mixture else bnp.Normal(),
+    }
+    peer = "rhierLinearMixture" if mixture else "rhierLinearModel"
+    return Case(bnp.fit_regression, data, data["holdout"] == 1, arguments, peer, 4000)
+
+
+def _mroz(tobit: bool, folder: Path) -> Case:
+    data = pd.read_csv(folder / "regression/mroz.csv").eval(
+        "nwifeinc = (fincome - hours * wage) / 1000"
+    )
+    terms = "nwifeinc + education + experience + I(experience**2) + age + youngkids + oldkids"
+    outcome, function = ("hours", bnp.fit_tobit) if tobit else ("participation", bnp.fit_probit)
+    arguments, peer = {"formula": f"{outcome} ~ {terms}"}, "MCMCtobit" if tobit else "MCMCprobit"
+    return Case(function, data, pd.Series(False, data.index), arguments, peer, 20_000)
+
+
+CASES: dict[str, Callable[[Path], Case]] = {
+    "camera-normal": partial(_public_choice, "camera", False),
+    "camera-dp": partial(_public_choice, "camera", True),
+    "margarine-normal": partial(_public_choice, "margarine", False),
+    "margarine-dp": partial(_public_choice, "margarine", True),
+    "electricity-dp": partial(_public_choice, "electricity", True),
+    "thesis-logit-dp": partial(_simulated_choice, bnp.data_gen.thesis_logit),
+    "cheese-dp": partial(_simulated_choice, partial(bnp.data_gen.cheese_panel, 1000, purchases=13)),
+    "computers-normal": partial(_computers, False),
+    "computers-mixture": partial(_computers, True),
+    "mroz-probit": partial(_mroz, False),
+    "mroz-tobit": partial(_mroz, True),
+}

@@ -1,0 +1,57 @@
+"""Runs bayesm and MCMCpack through peer.R, one chain on each core."""
+
+import os
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class PeerRun:
+    seconds: float
+    draws: np.ndarray  # (chain, draw, quantity)
+    log_scores: np.ndarray
+
+
+def peer_table(design: np.ndarray, holdout: np.ndarray, unit=1, task=1, y=0) -> pd.DataFrame:
+    """The layout that peer.R reads. Units are numbered from 1."""
+    leading = pd.DataFrame({"unit": unit, "task": task, "y": y, "holdout": holdout.astype(int)})
+    return leading.join(pd.DataFrame(design).add_prefix("x"))
+
+
+def run_peer(
+    rscript: str, sampler: str, table: pd.DataFrame, sweeps: int, seed: int, chains: int = 2
+) -> PeerRun:
+    """The time is the slower chain's, without R's start-up or any post-processing."""
+    with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(chains) as threads:
+        folder = Path(name)
+        table.to_csv(folder / "table.csv", index=False)
+
+        def chain(number: int) -> tuple[float, np.ndarray, np.ndarray]:
+            words = [
+                sampler,
+                folder / "table.csv",
+                sweeps,
+                100 * seed + number,
+                folder / str(number),
+            ]
+            printed = subprocess.run(
+                [rscript, Path(__file__).with_name("peer.R"), *map(str, words)],
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+                capture_output=True,
+                text=True,
+                check=True,
+            ).stdout
+            draws, densities = (
+                pd.read_csv(folder / f"{number}_{part}.csv").to_numpy(float)
+                for part in ("draws", "densities")
+            )
+            return float(printed.split()[-1]), draws, densities.ravel()
+
+        seconds, draws, densities = zip(*threads.map(chain, range(chains)), strict=True)
+    return PeerRun(max(seconds), np.array(draws), np.log(np.mean(densities, axis=0)))

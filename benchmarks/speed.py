@@ -1,0 +1,71 @@
+"""Effective draws per second of wall time, beside the peer in the same run."""
+
+import argparse
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from cases import CASES, Case
+from peers import run_peer
+
+import pybnp as bnp
+from pybnp import arviz_bridge, cmdstan
+
+
+def figures(seconds: float, draws: np.ndarray, log_scores: np.ndarray) -> dict[str, float]:
+    """From (chain, draw, quantity) draws of the coefficients' means and SDs over units."""
+    draws = draws[:, :, np.ptp(draws, axis=(0, 1)) > 0]
+    sizes = arviz_bridge.bulk_ess(draws)
+    return {
+        "seconds": seconds,
+        "min ESS/s": sizes.min() / seconds,
+        "median ESS/s": np.median(sizes) / seconds,
+        "R-hat": arviz_bridge.rhat(draws).max(),
+        "log score": log_scores.mean() if len(log_scores) else np.nan,
+    }
+
+
+def ours(case: Case, engine: str, draws: int, seed: int) -> dict[str, float]:
+    """The whole call is timed: preparing, scaling the prior, the pilot and the labels too."""
+    options = case.arguments | {"engine": engine, "chains": 2, "progress": False}
+    start = time.perf_counter()
+    fit = case.function(case.data[~case.held], **options, draws=draws, seed=seed)
+    seconds = time.perf_counter() - start
+    trace = np.concatenate([fit.posterior.trace[name] for name in ("coef_mean", "coef_sd")], axis=2)
+    scores = fit.log_scores(case.data[case.held]) if case.held.any() else []
+    return figures(seconds, trace, np.asarray(scores))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="+", choices=list(CASES))
+    parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
+    parser.add_argument("--rscript", default="Rscript", help="an R with bayesm and MCMCpack")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--gibbs-draws", type=int, default=8000)
+    parser.add_argument("--stan-draws", type=int, default=1500)
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", bnp.ConvergenceWarning)
+    lengths = {"gibbs": options.gibbs_draws, "stan": options.stan_draws}
+    lengths = {engine: draws for engine, draws in lengths.items() if draws}
+    for name in options.cases:
+        case, rows = CASES[name](options.data), []
+        # One-time compilation stays out of the timings.
+        study = case.function.study(case.data, **case.arguments)
+        if "stan" in lengths:
+            cmdstan.executable(study.likelihood.program)
+        ours(case, "gibbs", 8, 0)
+        for seed in range(1, options.seeds + 1):
+            peer = run_peer(options.rscript, case.peer, case.peer_table(), case.peer_sweeps, seed)
+            rows.append({"sampler": case.peer} | figures(peer.seconds, peer.draws, peer.log_scores))
+            rows += [{"sampler": e} | ours(case, e, draws, seed) for e, draws in lengths.items()]
+        table = pd.DataFrame(rows).groupby("sampler", sort=False).median()
+        print(
+            f"\n{name}: medians of {options.seeds} seeds\n{table.round(3).to_string()}", flush=True
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,117 @@
+"""Post-processing of made-up draws, whose answers are known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from oracle import QUIET
+
+import pybnp as bnp
+from pybnp.labels.partition import binder, expected_loss
+from pybnp.labels.segments import find_segments
+from pybnp.labels.types import find_types
+from pybnp.model.model import Draws
+
+
+def made_up(means, sds, weights, n_draws=120, n_units=400, permute=False):
+    """Draws of a one-term mixture whose labels follow fixed points, as a posterior's would."""
+    rng, order_rng = np.random.default_rng(0), np.random.default_rng(1)
+    means, sds, weights = map(np.array, (means, sds, weights))
+    own = rng.choice(len(means), n_units, p=weights)
+    points = rng.normal(means[own], sds[own])
+    fits = np.log(weights / sds) - 0.5 * ((points[:, None] - means) / sds) ** 2
+    arrays, drawn_weights = {"labels": [], "means": [], "roots": []}, []
+    for _ in range(n_draws):
+        order = order_rng.permutation(len(means)) if permute else np.arange(len(means))
+        arrays["labels"].append(np.argsort(order)[(fits + rng.gumbel(size=fits.shape)).argmax(1)])
+        arrays["means"].append(rng.normal(means, 0.02)[order, None])
+        arrays["roots"].append(1 / sds[order, None, None])
+        drawn_weights.append(weights[order])
+    draws = Draws({name: np.array(values) for name, values in arrays.items()})
+    return draws, np.array(drawn_weights)
+
+
+def segments_of(*shape, structure=bnp.DP, **options):
+    draws, weights = made_up(*shape, **options)
+    mixture = replace(structure().mixture(1), n_components=weights.shape[1])
+    return find_segments(draws, mixture, weights)
+
+
+def test_switched_labels_change_nothing():
+    shape = [0, 6, -6, 0.2], [1.0, 1.0, 1.0, 1.0], [0.3, 0.3, 0.2, 0.2]
+    plain, switched = segments_of(*shape), segments_of(*shape, permute=True)
+    np.testing.assert_allclose(plain.shares.mean(axis=0), [0.5, 0.3, 0.2])
+    np.testing.assert_allclose(switched.shares, plain.shares)
+    np.testing.assert_allclose(switched.memberships, plain.memberships)
+    assert plain.count_probabilities.argmax() == 3
+
+
+def test_a_skewed_peak_is_one_segment():
+    found = segments_of([0, 1, 2.5], [0.5, 0.8, 1.4], [0.5, 0.3, 0.2])
+    assert found.shares.shape[1] == 1
+    assert found.count_probabilities[1] == 1
+
+
+def test_a_component_in_the_valley_does_not_bridge_two_peaks():
+    found = segments_of([-3, 0, 3], [0.6, 1.5, 0.6], [0.5, 0.1, 0.4])
+    assert found.shares.shape[1] == 2
+
+
+def test_a_tiny_cluster_is_left_to_the_remainder():
+    found = segments_of([0, 6, 20], [1.0, 1.0, 1.0], [0.6, 0.39, 0.01])
+    np.testing.assert_allclose(found.shares.mean(axis=0), [0.6, 0.39])
+
+
+def test_a_finite_mixture_keeps_the_number_asked_for():
+    shape = [0, 1.5, 8], [1.0, 1.0, 1.0], [0.5, 0.3, 0.2]
+    found = segments_of(*shape, structure=lambda: bnp.FiniteMixture(3), permute=True)
+    np.testing.assert_allclose(found.shares.mean(axis=0), [0.5, 0.3, 0.2])
+
+
+def test_binders_loss_counts_the_pairs_in_dispute():
+    rng = np.random.default_rng(0)
+    labels, (first, second) = rng.integers(3, size=(20, 15)), rng.integers(4, size=(2, 15))
+
+    def pairs(partition):
+        together = partition[:, None] == partition
+        return np.mean([np.sum(together != (row[:, None] == row)) for row in labels])
+
+    gap = expected_loss(first, labels, binder) - expected_loss(second, labels, binder)
+    assert gap == pytest.approx(pairs(first) - pairs(second))
+
+
+def test_types_survive_switching_and_duplicates():
+    rng, truth = np.random.default_rng(0), np.repeat([0, 1, 2], [6, 4, 2])
+    rows = np.array([[0.8, 0.2], [0.2, 0.8], [0.5, 0.5], [0.8, 0.2]])
+    labels, mixes = [], []
+    for order in (rng.permutation(4) for _ in range(60)):
+        split = np.where((truth == 0) & (rng.random(12) < 0.5), 3, truth)
+        labels.append(np.argsort(order)[split])
+        mixes.append(rows[order])
+    types = find_types(np.array(labels), np.array(mixes), np.full(12, 80))
+    np.testing.assert_allclose(types.memberships, np.eye(3)[truth].T)
+
+
+def test_types_drawn_at_random_are_one_type():
+    rng = np.random.default_rng(0)
+    labels, mixes = rng.integers(3, size=(80, 20)), rng.dirichlet([8, 8], (80, 3))
+    assert len(find_types(labels, mixes, np.full(20, 60)).memberships) == 1
+
+
+def test_a_chain_that_merges_two_segments_warns():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": np.sort(rng.normal(np.repeat([0, 9, 18], [60, 40, 30])))})
+    fit = bnp.fit_density(data, "x", engine="gibbs", **QUIET)
+    assert fit.diagnostics.converged
+    arrays = {name: values.copy() for name, values in fit.posterior.draws.arrays.items()}
+    for draw in range(len(fit.posterior.draws) // 4):
+        labels, weights = arrays["labels"][draw], arrays["log_mixes"][draw, 0]
+        for merged in np.setdiff1d(labels[100:], labels[:100]):
+            weights[labels[60]] = np.logaddexp(weights[labels[60]], weights[merged])
+            weights[merged] = -50
+        labels[100:] = labels[60]
+    # The points are already sorted, so that the study's order is the fit's.
+    with pytest.warns(bnp.ConvergenceWarning, match="disagree on whether segments"):
+        doctored = fit.study.result(replace(fit.posterior, draws=Draws(arrays)))
+    assert "NOT CONVERGED" in doctored.summary()

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import pybnp as bnp
+from pybnp.model.normal import Normals
+from pybnp.model.prior import BaseMeasure
+from pybnp.model.scale import Scale
+from pybnp.numerics import cholesky, compact, exp_nonpositive, expand, normalize, solve
+
+DEFAULT = BaseMeasure.centred_on(np.zeros(2), np.eye(2), 1.0, 3.0)
+SCALE = Scale(np.array([5.0, 0]), np.array([[2.0, -1], [0, 0.1]]))
+
+
+@pytest.mark.parametrize(
+    ("make", "word"),
+    [
+        (lambda: bnp.DP(covariance="diag"), "covariance"),
+        (lambda: bnp.DP(concentration=0), "concentration"),
+        (lambda: bnp.DP(truncation=1), "truncation"),
+        (lambda: bnp.FiniteMixture(2.5), "k must"),
+        (lambda: bnp.Prior(nu=0.5).applied_to(DEFAULT, SCALE, ("a", "b")), "nu"),
+        (lambda: bnp.Prior(mean={"a": 1}).applied_to(DEFAULT, SCALE, ("a", "b")), "terms"),
+        (
+            lambda: bnp.Prior(scale=[[1, 2], [2, 1]]).applied_to(DEFAULT, SCALE, ("a", "b")),
+            "definite",
+        ),
+    ],
+)
+def test_impossible_specifications_are_refused_by_name(make, word):
+    with pytest.raises(ValueError, match=word):
+        make()
+
+
+def test_a_stated_prior_is_in_the_users_units():
+    base = bnp.Prior(mean=[1, 2], scale=3).applied_to(DEFAULT, SCALE, ("a", "b"))
+    np.testing.assert_allclose(SCALE.to_user(base.mean), [1, 2])
+    np.testing.assert_allclose(SCALE.covariance_to_user(base.scale), 3 * np.eye(2), atol=1e-12)
+    assert (base.kappa, base.nu) == (DEFAULT.kappa, DEFAULT.nu)
+
+
+def test_stating_nu_alone_keeps_the_expected_covariance():
+    base = bnp.Prior(nu=50).applied_to(DEFAULT, SCALE, ("a", "b"))
+    np.testing.assert_allclose(stats.invwishart(base.nu, base.scale).mean(), np.eye(2))
+
+
+@pytest.mark.parametrize("diagonal", [False, True])
+def test_normals_match_scipy(diagonal):
+    rng = np.random.default_rng(0)
+    roots = np.tril(rng.normal(size=(3, 4, 4)), -1) * (not diagonal) + rng.uniform(
+        1, 2, (3, 1, 4)
+    ) * np.eye(4)
+    means, points = rng.normal(size=(3, 4)), rng.normal(size=(4, 9000))
+    normals, precisions = Normals(means, roots, diagonal), roots @ roots.swapaxes(1, 2)
+    naive = [
+        stats.multivariate_normal(mean, np.linalg.inv(precision)).logpdf(points.T)
+        for mean, precision in zip(means, precisions, strict=True)
+    ]
+    np.testing.assert_allclose(normals.log_densities(points), naive)
+    memberships = normalize(np.array(naive))[0]
+    pulls = precisions @ (means[:, :, None] - points)
+    expected = np.einsum("kn,kan->an", memberships, pulls)
+    np.testing.assert_allclose(normals.gradient(points, memberships), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("width", [1, 3, 6])
+def test_factors_and_solves_match_numpy(width):
+    rng = np.random.default_rng(0)
+    noise, right = rng.normal(size=(6, 9, 5)), rng.normal(size=(6, 5))
+    blocks = compact(np.einsum("acn,bcn->abn", noise, noise), width)
+    factor, dense = cholesky(blocks), expand(blocks).transpose(2, 0, 1)
+    np.testing.assert_allclose(expand(factor).transpose(2, 0, 1), np.linalg.cholesky(dense))
+    solved = solve(factor, solve(factor, right, False), True)
+    np.testing.assert_allclose(solved.T, np.linalg.solve(dense, right.T[:, :, None])[:, :, 0])
+
+
+def test_the_vectorised_exp_matches_numpy():
+    points = -np.logspace(-8, np.log10(599), 500)
+    np.testing.assert_allclose([exp_nonpositive(x) for x in points], np.exp(points), rtol=1e-11)
+    assert (exp_nonpositive(0.0), exp_nonpositive(-np.inf)) == (1, 0)
