@@ -12,6 +12,7 @@ import pandas as pd
 from pybnp.engines.posterior import Posterior
 from pybnp.model.heterogeneity import Heterogeneity
 from pybnp.model.population import mixture_covariance
+from pybnp.plots import chains, density, profiles, shrinkage
 from pybnp.results.contrasts import contrast
 from pybnp.results.diagnostics import Diagnostics, verdict_table
 from pybnp.results.intervals import describe
@@ -199,7 +200,7 @@ class Fit:
     ) -> pd.DataFrame:
         """A term, or a weighted sum of terms, with the posterior probability that it is positive.
 
-        It is given for the population and each segment, or as the difference `between` two segments.
+        It is given for the population and each segment, or as the difference `between` two of them.
         """
         population = self.posterior.trace["population_mean"]
         return contrast(self.terms, population, self.segmentation, terms, between, level)
@@ -211,6 +212,16 @@ class Fit:
     def to_arviz(self) -> Any:
         """The label-free draws as a `DataTree`, with `coef_mean` and `coef_sd` in its posterior."""
         return as_tree(self.posterior, self.terms, self.units)
+
+    # Each of these takes the fit first, and imports matplotlib when it is called.
+    plot_density = density.plot_density
+    plot_segments = profiles.plot_segments
+    plot_markets = profiles.plot_markets
+    plot_shrinkage = shrinkage.plot_shrinkage
+    plot_trace = chains.plot_trace
+    plot_posterior = chains.plot_posterior
+    plot_autocorrelation = chains.plot_autocorrelation
+    plot_running_quantiles = chains.plot_running_quantiles
 
     def report(self, path: FilePath, overwrite: bool = False) -> None:
         """Write one self-contained HTML page: the verdict, the results, plots and the method."""

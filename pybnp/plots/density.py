@@ -1,0 +1,208 @@
+"""The fitted population against the units and, where it is known, the truth."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pybnp.arrays import Floats
+from pybnp.numerics import one_thread
+from pybnp.plots.figures import (
+    BLUE,
+    GREY,
+    PALE,
+    RED,
+    Names,
+    band,
+    chosen,
+    colour,
+    finished,
+    panels,
+    short,
+)
+from pybnp.plots.marginals import Marginals
+from pybnp.results.intervals import describe
+from pybnp.tables.ids import positions
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from pybnp.results.fit import Fit
+
+Truth = Callable[[pd.DataFrame], Any]
+
+_GRID, _JOINT_GRID = 240, 56
+_LARGEST_MARKETS = 12
+_MOST_PANELS = 60
+_MOST_DOTS = 3000
+_CONTOUR_SHARES = (0.95, 0.8, 0.5)
+
+
+def plot_density(
+    fit: "Fit",
+    terms: Names = None,
+    *,
+    truth: Any = None,
+    markets: Any = False,
+    joint: bool = False,
+    level: float = 0.95,
+) -> "Figure":
+    """The population's density with its band, over the data or the units' posterior means.
+
+    Args:
+        terms: One term or column, or several. By default, all.
+        truth: A simulation's `truth`, or a function from a table of the terms to their density.
+        markets: A market or a list of them to draw apart, or True for the 12 largest.
+        joint: Draw two terms together, as contours that hold 50%, 80% and 95% of the population.
+        level: The share of the posterior in the band.
+    """
+    names, places = chosen(terms, fit.terms), _markets(fit, markets)
+    truth = getattr(truth, "density", truth)
+    if truth is not None and not callable(truth):
+        raise TypeError("truth must be a simulation's truth, or a function of a table of terms.")
+    if joint and len(names) != 2:
+        raise ValueError(f"joint=True takes exactly two terms, not {names}.")
+    if fit.posterior.mixture.covariance == "none":
+        if joint or truth is not None or places != [None]:
+            raise ValueError(
+                "Pooled and latent-class coefficients are single points, which have no density to "
+                "draw jointly, by market or against a truth. Try plot_segments() or plot_markets()."
+            )
+        return _point_masses(fit, names, level)
+    views = [(own, code) for own in ([names] if joint else [[n] for n in names]) for code in places]
+    if len(views) > _MOST_PANELS:
+        raise ValueError(f"That makes {len(views)} panels. Name fewer terms or markets.")
+    # Markets are drawn apart to be compared, so they share their axes where they can.
+    shared = joint or len(names) == 1
+    titles = [
+        (*([] if code is None else [_market_title(fit, code)]), *([] if shared else own))
+        for own, code in views
+    ]
+    figure, grid = panels(titles, height=2.9 if joint else 2.3, sharex=shared, sharey=shared)
+    with one_thread():
+        marginals = Marginals(fit.posterior, fit.units)
+        for axes, (own, code) in zip(grid, views, strict=True):
+            if joint:
+                _contours(axes, fit, marginals, own, code, truth)
+            else:
+                _curve(axes, fit, marginals, own[0], code, truth, level)
+    if joint:
+        return finished(figure, x=short(names[0]), y=short(names[1]), columns=3)
+    return finished(figure, x=short(names[0]) if shared else "", y="Density")
+
+
+def _markets(fit: "Fit", wanted: Any) -> list[int | None]:
+    """The codes of the markets to draw. None stands for all together."""
+    if wanted is False or wanted is None:
+        return [None]
+    if fit.posterior.mixture.markets == "same":
+        raise ValueError("This model has no markets. Fit it with HDP(market=...).")
+    if wanted is True:
+        return sorted(np.argsort(-fit.posterior.market_sizes, kind="stable")[:_LARGEST_MARKETS])
+    labels = pd.Index(list(wanted) if pd.api.types.is_list_like(wanted) else [wanted])
+    codes = positions(fit.units.markets, labels)
+    if labels.empty or (codes < 0).any():
+        raise ValueError(f"The fit has no markets {list(labels[codes < 0])}.")
+    return list(codes)
+
+
+def _market_title(fit: "Fit", code: int) -> str:
+    markets = fit.units.markets
+    return f"{markets.name} {markets[code]} (n = {fit.posterior.market_sizes[code]:,})"
+
+
+def is_density(fit: "Fit") -> bool:
+    """Whether the units are observed points, and not coefficients behind some rows."""
+    return "density" in fit.posterior.trace
+
+
+def _units(fit: "Fit", terms: list[int], market: int | None) -> tuple[Floats, str]:
+    """The (n, r) points or posterior means of a market's units, and what to call them."""
+    values = fit.posterior.unit_means[:, terms]
+    values = values if market is None else values[fit.units.market == market]
+    return values, "Data" if is_density(fit) else "Units' posterior means"
+
+
+def _grid(fit: "Fit", term: int, count: int) -> Floats:
+    """Points across the population, which is wider than its units' shrunken means."""
+    values, trace = fit.posterior.unit_means[:, term], fit.posterior.trace
+    mean, sd = (trace[name][..., term].mean() for name in ("coef_mean", "coef_sd"))
+    # One far outlier must not squeeze all the rest into a line.
+    low, high = np.clip([values.min(), values.max()], mean - 8 * sd, mean + 8 * sd)
+    reach = 0 if is_density(fit) else 2.8 * sd
+    margin = (high - low) / 8
+    return np.linspace(min(low - margin, mean - reach), max(high + margin, mean + reach), count)
+
+
+def _true_label(market: int | None) -> str:
+    return "Truth" if market is None else "Truth over all markets"
+
+
+def _curve(
+    axes: "Axes",
+    fit: "Fit",
+    marginals: Marginals,
+    name: str,
+    market: int | None,
+    truth: Truth | None,
+    level: float,
+) -> None:
+    term = list(fit.terms).index(name)
+    grid = _grid(fit, term, _GRID)
+    band(
+        axes,
+        describe(marginals.densities([term], grid[None], market), pd.Index(grid), level),
+        level,
+    )
+    values, label = _units(fit, [term], market)
+    bins = int(np.clip(2 * np.sqrt(len(values)), 12, 60))
+    counts, edges = np.histogram(values, bins, (grid[0], grid[-1]))
+    heights = counts / (len(values) * np.diff(edges))
+    axes.stairs(heights, edges, fill=True, color=PALE, label=label, zorder=0)
+    if truth is not None:
+        true = truth(pd.DataFrame({name: grid}))
+        axes.plot(grid, true, color=RED, ls="--", lw=1.4, label=_true_label(market), zorder=4)
+    axes.margins(x=0)
+
+
+def _contours(
+    axes: "Axes",
+    fit: "Fit",
+    marginals: Marginals,
+    names: list[str],
+    market: int | None,
+    truth: Truth | None,
+) -> None:
+    terms = [list(fit.terms).index(name) for name in names]
+    x, y = np.meshgrid(*(_grid(fit, term, _JOINT_GRID) for term in terms))
+    points = np.array([x.ravel(), y.ravel()])
+    values, label = _units(fit, terms, market)
+    every = -(-len(values) // _MOST_DOTS)
+    label += f", one in {every}" if every > 1 else ""
+    axes.scatter(*values[::every].T, s=7, color=GREY, alpha=0.5, lw=0, label=label)
+    fitted = marginals.densities(terms, points, market).mean(axis=0)
+    layers = [(fitted, BLUE, "-", "Fitted: 50%, 80% and 95%")]
+    if truth is not None:
+        true = np.asarray(truth(pd.DataFrame(points.T, columns=names)))
+        layers.append((true, RED, "--", _true_label(market)))
+    for density, ink, dashes, label in layers:
+        falling = np.sort(density)[::-1]
+        heights = falling[np.searchsorted(falling.cumsum() / falling.sum(), _CONTOUR_SHARES)]
+        style = {"colors": ink, "linestyles": dashes, "linewidths": [0.7, 1.1, 1.7]}
+        axes.contour(x, y, density.reshape(x.shape), np.unique(heights), **style)
+        axes.plot([], [], color=ink, ls=dashes, label=label)
+
+
+def _point_masses(fit: "Fit", names: list[str], level: float) -> "Figure":
+    """Where segments have no spread, each is a spike as tall as its share."""
+    figure, grid = panels(names, sharey=True)
+    table, shares = fit.segment_coefficients(level), fit.segments()["share"]
+    for axes, name in zip(grid, names, strict=True):
+        for segment, share in zip(fit.segmentation.names, shares, strict=True):
+            mean, lower, upper = table.loc[[(segment, name)], ["mean", "lower", "upper"]].iloc[0]
+            axes.plot([mean, mean, lower, upper], [0, share, share, share], color=colour(segment))
+            axes.plot(mean, share, "o", color=colour(segment), label=f"Segment {segment}")
+        axes.set_ylim(0, 1.1 * shares.max())
+    return finished(figure, x=f"Coefficient, with its {100 * level:g}% interval", y="Share")

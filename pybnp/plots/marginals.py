@@ -1,0 +1,88 @@
+"""The population's density over one or two terms, in the user's units, draw by draw."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pybnp.arrays import Floats
+from pybnp.engines.posterior import Posterior
+from pybnp.model.normal import log_densities
+from pybnp.model.population import component_covariances
+from pybnp.results.new_units import market_weights
+from pybnp.tables.units import Units
+
+_DRAWS = 400
+_COVARIATE_GROUPS = 16
+_NEGLIGIBLE_WEIGHT = 1e-6
+
+
+class Marginals:
+    """Margins of the fitted mixture over the units' markets and covariates, as a histogram is."""
+
+    def __init__(self, posterior: Posterior, units: Units) -> None:
+        self._posterior, self._units = posterior, units
+        count = len(posterior.draws)
+        self.draws = np.unique(np.linspace(0, count - 1, _DRAWS).astype(int))
+        weights, covariances = [], []
+        for draw in self.draws:
+            state = posterior.draws[draw]
+            weights.append(market_weights(posterior, state)[: len(posterior.market_sizes)])
+            covariances.append(component_covariances(state))
+        self._weights, self._covariances = np.array(weights), np.array(covariances)
+
+    def densities(self, terms: list[int], points: Floats, market: int | None = None) -> Floats:
+        """The (draws, n) density of r terms at (r, n) points, in one market or in all."""
+        arrays = self._posterior.draws.arrays
+        rows, free, stretch = self._free(terms, points)
+        means = arrays["means"][self.draws] @ rows.T
+        covariances = rows @ self._covariances @ rows.T
+        effects = arrays["effects"][self.draws] @ rows.T
+        total = np.zeros((len(self.draws), points.shape[1]))
+        for markets, centre, spread in self._groups(effects.mean(axis=0), market):
+            weights, centres = markets @ self._weights, means + (centre @ effects)[:, None]
+            added = effects.transpose(0, 2, 1) @ spread @ effects
+            roots = np.linalg.cholesky(np.linalg.inv(covariances + added[:, None]))
+            for draw, used in enumerate(weights > _NEGLIGIBLE_WEIGHT):
+                if used.any():
+                    fits = log_densities(free, centres[draw, used], roots[draw, used])
+                    total[draw] += weights[draw, used] @ np.exp(fits)
+        return total * stretch
+
+    def _free(self, terms: list[int], points: Floats) -> tuple[Floats, Floats, Floats]:
+        """Map the points to where they are linear in the standardised coefficients.
+
+        Returns that (r, p) linear map, the (r, n) mapped points and their (n,) Jacobian.
+        """
+        scale = self._posterior.scale
+        lengths = np.linalg.norm(scale.matrix[terms], axis=1, keepdims=True)
+        free = (points - scale.offset[terms, None]) / lengths
+        stretch = np.full(points.shape[1], 1 / lengths.prod())
+        for row, sign in enumerate([] if scale.linear else scale.signs[terms]):
+            if sign:
+                size = np.maximum(sign * free[row], 1e-12)
+                slope = -np.expm1(-size)
+                stretch *= (sign * free[row] > 0) / slope
+                free[row] = sign * (size + np.log(slope))
+        return scale.matrix[terms] / lengths, free, stretch
+
+    def _groups(
+        self, effects: Floats, market: int | None
+    ) -> Iterator[tuple[Floats, Floats, Floats]]:
+        """Groups of units that the covariates shift alike, each of which is taken as normal.
+
+        Yields a group's (m,) share of units by market, and its covariates' mean and covariance.
+        """
+        units, n_markets = self._units, len(self._posterior.market_sizes)
+        members = np.flatnonzero(units.market == (units.market if market is None else market))
+        groups = [members]
+        if len(effects):
+            shifts = units.covariates @ effects
+            for shift in shifts.T:
+                cuts = round(_COVARIATE_GROUPS ** (1 / len(shifts.T)))
+                ordered = [group[np.argsort(shift[group])] for group in groups]
+                groups = [part for group in ordered for part in np.array_split(group, cuts)]
+        for group in filter(len, groups):
+            centre = units.covariates[group].mean(axis=0)
+            offsets = units.covariates[group] - centre
+            shares = np.bincount(units.market[group], minlength=n_markets) / len(members)
+            yield shares, centre, offsets.T @ offsets / len(group)

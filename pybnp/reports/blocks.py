@@ -1,0 +1,129 @@
+"""What a page is made of. Every string here is plain text, which the template escapes."""
+
+import base64
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pybnp.results.wording import number, percent
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_ROWS = 500
+_OPEN_ROWS = 25
+_DPI, _SCREEN_DPI = 130, 96
+
+
+class Cell(NamedTuple):
+    """A value, with small print such as its interval."""
+
+    value: str
+    small: str = ""
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    caution: bool = False
+    kind: ClassVar[str] = "text"
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Named statements."""
+
+    items: Mapping[str, str]
+    kind: ClassVar[str] = "facts"
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    note: str
+    label_heads: list[str]
+    value_heads: list[str]
+    rows: list[tuple[list[str], list[Cell]]]
+    folded: bool
+    kind: ClassVar[str] = "table"
+
+
+@dataclass(frozen=True)
+class Picture:
+    caption: str
+    png: str  # base64
+    width: int  # CSS pixels
+    kind: ClassVar[str] = "picture"
+
+
+Block = Text | Facts | Table | Picture
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+
+
+def picture(figure: "Figure", caption: str) -> Picture:
+    """One of pybnp's plots, inline."""
+    png = figure.png(_DPI)  # type: ignore[attr-defined]
+    return Picture(
+        caption, base64.b64encode(png).decode(), int(figure.get_figwidth() * _SCREEN_DPI)
+    )
+
+
+def table(
+    title: str,
+    index: pd.Index,
+    columns: Mapping[str, Sequence[Cell | str]],
+    note: str = "",
+    *,
+    folded: bool = False,
+) -> Table:
+    """A table labelled by `index`. A long one is folded. A very long one says where it stops."""
+    if len(index) > MOST_ROWS:
+        note = f"{note} These are the first {MOST_ROWS} of {len(index):,} rows.".strip()
+    labels = index[:MOST_ROWS].to_frame().to_numpy(dtype=object)
+    rows, above = [], []
+    for own, *cells in zip(labels, *columns.values(), strict=False):
+        # A label that heads several rows is written once.
+        outer = list(map(str, own[:-1]))
+        shown = [
+            "" if outer[: place + 1] == above[: place + 1] else label
+            for place, label in enumerate(outer)
+        ]
+        values = [Cell(cell) if isinstance(cell, str) else cell for cell in cells]
+        rows.append(([*shown, str(own[-1])], values))
+        above = outer
+    heads = [str(name or "") for name in index.names]
+    return Table(title, note, heads, list(columns), rows, folded or len(rows) > _OPEN_ROWS)
+
+
+def estimates(frame: pd.DataFrame, write: Callable[[float], str] | None = None) -> list[Cell]:
+    """Each row's `mean`, with `lower` and `upper` as small print and to the same decimals."""
+    cells = []
+    for values in frame[["mean", "lower", "upper"]].to_numpy()[:MOST_ROWS]:
+        # Enough decimals to tell the ends apart, and no more than the size needs.
+        like = min(np.abs(values).max(), 10 * (values[2] - values[1]) or np.inf)
+        mean, lower, upper = (write(x) if write else number(x, like) for x in values)
+        cells.append(Cell(mean, f"{lower} to {upper}" if mean else ""))
+    return cells
+
+
+def shares(frame: pd.DataFrame, name: str, decimals: int = 0) -> list[Cell]:
+    """The column `name` as percentages, between `name_lower` and `name_upper`."""
+    columns = frame[[name, f"{name}_lower", f"{name}_upper"]]
+    renamed = columns.set_axis(["mean", "lower", "upper"], axis=1)
+    return estimates(renamed, lambda share: percent(share, decimals))
+
+
+def by_segment(
+    frame: pd.DataFrame, write: Callable[[float], str] | None = None
+) -> dict[str, list[Cell]]:
+    """A column of estimates for each segment, from a table whose index starts with the segment."""
+    groups: Any = frame.groupby(level=0, sort=False)
+    return {f"Segment {segment}": estimates(own, write) for segment, own in groups}

@@ -1,0 +1,119 @@
+"""How the fit was made, in enough detail to make it again."""
+
+import platform
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+
+import pybnp
+from pybnp.model.heterogeneity import DP, HDP, FiniteMixture, Normal
+from pybnp.model.prior import CONCENTRATION_PRIORS, Prior
+from pybnp.plots.density import is_density
+from pybnp.reports.blocks import Block, Facts, Section, table
+from pybnp.results.fit import Fit
+from pybnp.results.wording import counted, number
+
+_ENGINES = {"stan": "Stan's No-U-Turn sampler", "gibbs": "pybnp's Gibbs sampler"}
+_LIBRARIES = ("numpy", "scipy", "numba", "cmdstanpy", "arviz-stats")
+_COVARIANCES = {
+    "full": "Within a segment, units differ and terms may be correlated.",
+    "diagonal": "Within a segment, units differ on each term independently.",
+    "none": "Within a segment, units are alike.",
+}
+
+
+def subject(fit: Any) -> str:
+    """What was fitted, in a sentence, and how to read the tables."""
+    count, name = len(fit.units.ids), fit.units.ids.name
+    text = counted(count, "unit") + (f" ({name})" if name else "")
+    if isinstance(fit, Fit) and is_density(fit):
+        text = counted(count, "point")
+    elif count == 1:
+        text = "all rows together"
+    if isinstance(fit, Fit) and fit.posterior.mixture.markets != "same":
+        text += f" in {counted(len(fit.units.markets), 'market')}"
+    return (
+        f"Fitted to {text}. Under each estimate is its 95% interval: given the model, the true "
+        "value lies in it with that probability."
+    )
+
+
+def method(fit: Any) -> Section:
+    """The model, prior, engine, seed, versions and the data's hash."""
+    diagnostics, specification = fit.diagnostics, fit.specification
+    stated = [
+        f"{name}={value!r}"
+        for name, value in specification.arguments.items()
+        if name not in ("heterogeneity", "prior") and value is not None
+    ]
+    facts = {"Model": f"{fit.title}, by {specification.function}({', '.join(['data', *stated])})"}
+    tables: list[Block] = []
+    if isinstance(fit, Fit):
+        facts |= {"Heterogeneity": _heterogeneity(fit), "Prior": _prior(fit)}
+        tables.append(_base_measure(fit))
+    else:
+        r, s, u, v = (f"{value:.4g}" for value in vars(fit.prior).values())
+        facts["Prior"] = f"alpha ~ Gamma({r}, rate {s}) and beta ~ Gamma({u}, rate {v})."
+    facts |= {
+        "Engine": f"{_ENGINES.get(diagnostics.engine, diagnostics.engine)} ({diagnostics.reason}).",
+        "Draws": f"{counted(diagnostics.chains, 'chain')} of {diagnostics.draws:,} after warm-up.",
+        "Seed": str(fit.posterior.seed),
+        "Versions": _versions(),
+        "Data hash": f"SHA-256 {specification.data_hash}",
+    }
+    return Section("Method", [Facts(facts), *tables])
+
+
+def _heterogeneity(fit: Fit) -> str:
+    kind, mixture = fit.heterogeneity, fit.posterior.mixture
+    if isinstance(kind, HDP):
+        mixes = "each type of market" if kind.types else "each market"
+        text = f"A hierarchical Dirichlet process: {mixes} has its own mix of shared segments."
+    elif isinstance(kind, DP):
+        text = "A Dirichlet process: the data decide how many segments there are."
+    elif isinstance(kind, FiniteMixture):
+        text = f"A mixture of {counted(kind.k, 'component')}."
+    elif isinstance(kind, Normal):
+        text = "Hierarchical Bayes with one normal segment."
+    else:
+        return "Pooled: one set of coefficients for all."
+    if mixture.sticks:
+        text += f" It is truncated at {mixture.n_components} components."
+    return f"{text} {_COVARIANCES[mixture.covariance]}"
+
+
+def _prior(fit: Fit) -> str:
+    base, mixture = fit.posterior.base, fit.posterior.mixture
+    given = fit.specification.arguments.get("prior") or Prior()
+    stated = [name for name, value in vars(given).items() if value is not None]
+    text = "Sigma ~ InvWishart(nu, scale) and mu ~ Normal(mean, Sigma / kappa)"
+    if mixture.covariance == "none":
+        text = "mu ~ Normal(mean, scale / (nu kappa))"
+    text += f", with nu = {base.nu:.4g} and kappa = {base.kappa:.3g}. "
+    text += f"Stated by the analyst: {', '.join(stated)}. " if stated else ""
+    if not given.complete:
+        text += f"{'The rest' if stated else 'It'} is the default, scaled to the data. "
+    used = (mixture.n_components > 1, mixture.markets != "same", mixture.markets == "types")
+    levels = zip(("segments", "markets", "types"), mixture.concentrations, strict=True)
+    for place, (level, value) in enumerate(levels):
+        shape, rate = CONCENTRATION_PRIORS[place]
+        prior = f"learned from Gamma({shape:g}, rate {rate:g})" if value is None else f"{value:g}"
+        text += f"The {level}' concentration is {prior}. " if used[place] else ""
+    return text.strip()
+
+
+def _base_measure(fit: Fit) -> Block:
+    base, scale = fit.posterior.base, fit.posterior.scale
+    columns = {
+        "mean": [number(x) for x in scale.offset + scale.differences_to_user(base.mean)],
+        "Diagonal of scale": [number(x) for x in np.diag(scale.covariance_to_user(base.scale))],
+    }
+    note = "" if scale.linear else "A term with a sign enters as the free coefficient behind it."
+    return table("The prior by term", fit.terms, columns, note, folded=True)
+
+
+def _versions() -> str:
+    found = [f"pybnp {pybnp.__version__}", f"Python {platform.python_version()}"]
+    found += [f"{name} {metadata.version(name)}" for name in _LIBRARIES]
+    return f"This page was made with {', '.join(found)}."
