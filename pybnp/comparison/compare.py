@@ -17,6 +17,7 @@ from pybnp.comparison.scores import Scores, held_out, leave_one_out
 from pybnp.comparison.sources import column, fitted_frame, read_frame
 from pybnp.comparison.targets import check_holdout, check_outcomes, id_columns
 from pybnp.errors import ConvergenceWarning
+from pybnp.model.heterogeneity import Mixture
 from pybnp.tables.cells import listing
 from pybnp.tables.read import Data
 
@@ -72,7 +73,7 @@ def compare(
     fitted = {name: Observed.read(fit, frame, fitted=True) for name, fit in fits.items()}
     check_outcomes(fitted)
     converged = {name: bool(fit.diagnostics.converged) for name, fit in fits.items()}
-    notes, cautions = [], []
+    notes = []
 
     if holdout is not None:
         new = read_frame(holdout, list(fits.values()), [columns.unit, columns.market])
@@ -201,7 +202,7 @@ def _table(
 
 def _depth(fit: Any) -> int:
     """A structure's place in the order pooled, normal, finite mixture, DP, HDP, HDP with types."""
-    mixture = fit.posterior.mixture
+    mixture = getattr(fit.posterior, "mixture", Mixture())
     if mixture.n_components == 1:
         return int(mixture.covariance != "none")
     return 2 + mixture.sticks + (column(fit, "market") is not None) + (mixture.markets == "types")

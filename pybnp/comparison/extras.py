@@ -5,6 +5,7 @@ import numpy as np
 from pybnp.comparison.integrals import integrate
 from pybnp.comparison.markets import market_likelihoods
 from pybnp.comparison.observed import Observed
+from pybnp.comparison.rates import arrangements_within_units
 from pybnp.engines.posterior import Posterior
 from pybnp.numerics import one_thread
 
@@ -33,13 +34,17 @@ def count_parameters(posterior: Posterior) -> int:
 def in_sample(observed: Observed, seed: int) -> dict[str, float]:
     """The posterior mean of the log-likelihood of the population's parameters, and the BIC."""
     rng, posterior = np.random.default_rng(seed), observed.fit.posterior
-    with one_thread():
-        integrals = integrate(observed, _DRAWS, rng)
-        if posterior.mixture.markets == "same":
-            parts = integrals.by_unit(observed)
-        else:
-            parts = market_likelihoods(integrals, observed.table.units.market, rng)
-    mean, count = float(parts.sum(axis=1).mean()), count_parameters(posterior)
+    if observed.rates:
+        mean, count = float(posterior.trace["log_likelihood"].mean()), 2
+        mean += arrangements_within_units(observed)
+    else:
+        with one_thread():
+            integrals = integrate(observed, _DRAWS, rng)
+            if posterior.mixture.markets == "same":
+                parts = integrals.by_unit(observed)
+            else:
+                parts = market_likelihoods(integrals, observed.table.units.market, rng)
+        mean, count = float(parts.sum(axis=1).mean()), count_parameters(posterior)
     # The maximum of a log-likelihood lies about half a unit per parameter above its posterior mean.
     bic = -2 * (mean + count / 2) + count * np.log(len(observed.rows))
     return {"extra_parameters": count, "extra_log_likelihood": mean, "extra_bic": bic}

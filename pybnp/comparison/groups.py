@@ -36,7 +36,7 @@ class Groups:
         return len(self.labels)
 
     def standard_error(self, values: Floats) -> float:
-        """Of the sum of (g,) values. Tasks of one unit are not independent, so they count as one."""
+        """Of the sum of (g,) values. Tasks of one unit are dependent, so they count as one."""
         residuals = values - values.mean()
         if self.target == "task" and self.parent.any():
             residuals = np.bincount(self.parent, residuals)
@@ -44,7 +44,7 @@ class Groups:
         return float(np.sqrt(residuals @ residuals * count / (count - 1))) if count > 1 else np.nan
 
     def folds(self, count: int, rng: np.random.Generator) -> Ints:
-        """A fold (g,) for each piece. Siblings are dealt in turn, so parents stay in every refit."""
+        """A fold (g,) for each piece. Siblings are dealt in turn, so parents stay in each refit."""
         place = rng.permutation(self.parent.max() + 1)[self.parent]
         return np.argsort(np.lexsort((rng.random(len(self)), place))) % count
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
-from pybnp.arrays import Bools, Floats
+from pybnp.arrays import Floats
 from pybnp.comparison.observed import Observed, thinned
 from pybnp.comparison.proposals import Proposal
 from pybnp.engines.posterior import Posterior
@@ -42,21 +42,18 @@ class Integrals:
         return np.array([np.logaddexp.reduce(f + w[observed.market].T) for f, w in pairs])
 
 
-def integrate(
-    observed: Observed, most_draws: int, rng: np.random.Generator, wanted: Bools | None = None
-) -> Integrals:
-    """Exactly where that is possible, and else by importance sampling for the `wanted` units."""
+def integrate(observed: Observed, most_draws: int, rng: np.random.Generator) -> Integrals:
+    """Exactly where that is possible, and else by importance sampling."""
     posterior, n = observed.fit.posterior, len(observed.market)
     mixture = posterior.mixture
     exact = (
         observed.points or mixture.covariance == "none" or isinstance(observed.likelihood, Linear)
     )
-    affordable = (_VALUES if exact else _DENSITIES / _POINTS) / (n * mixture.n_components)
+    affordable = (_VALUES / 4 if exact else _DENSITIES / _POINTS) / (n * mixture.n_components)
     posterior = thinned(posterior, min(most_draws, max(affordable, FEWEST_DRAWS)))
     log_weights = np.log([market_weights(posterior, state) + 1e-300 for state in posterior.draws])
     if not exact:
-        wanted = np.ones(n, dtype=bool) if wanted is None else wanted
-        return _sample(observed, posterior, log_weights, wanted, rng)
+        return _sample(observed, posterior, log_weights, rng)
     fits = np.array([_exact(observed, state) for state in posterior.draws])
     return Integrals(posterior, fits, log_weights, np.full(n, np.inf))
 
@@ -86,12 +83,11 @@ def _sample(
     observed: Observed,
     posterior: Posterior,
     log_weights: Floats,
-    wanted: Bools,
     rng: np.random.Generator,
 ) -> Integrals:
     """The same points serve every draw, so the likelihood is evaluated at each only a few times."""
     arrays, covariates = posterior.draws.arrays, observed.covariates
-    (count, k, p), n = arrays["means"].shape, len(wanted)
+    (count, k, p), n = arrays["means"].shape, len(observed.market)
     proposal = Proposal(_unit_draws(observed), arrays["effects"].mean(axis=0).T @ covariates)
     shared = SharedExpansion(arrays["shared"])
     starts = range(0, count, _DRAWS_PER_PRODUCT)
@@ -103,16 +99,16 @@ def _sample(
     room = _VALUES / (n * (p + len(shared.nodes)))
     size = int(np.clip(2 ** math.floor(math.log2(max(room, 1))), _FEWEST_POINTS, _POINTS))
     sums, squares = np.full((count, k, n), -np.inf), np.full((count, n), -np.inf)
-    taken, effective = np.zeros(n), np.where(wanted, 0.0, np.inf)
-    # Hard units may have as many points again, in all, as three passes over every unit.
-    allowance = _POINTS * max(4 * wanted.sum(), _MOST_POINTS)
+    taken, effective = np.zeros(n), np.zeros(n)
+    # However hard the units, the work stops at four first passes, or at a small fixed amount.
+    allowance = _POINTS * max(4 * n, _MOST_POINTS)
     while taken.sum() < allowance:
         needy = (taken < _POINTS) | ((effective < _WANTED_POINTS) & (taken < _MOST_POINTS))
-        if not (needy & wanted).any():
+        if not needy.any():
             break
         points, densities = proposal.draw(size, rng)
         levels = np.array([shared.evaluate(observed.likelihood, point) for point in points])
-        for unit in np.flatnonzero(needy & wanted):
+        for unit in np.flatnonzero(needy):
             own = np.vstack([points[:, :, unit].T, np.repeat(covariates[:, [unit]], size, axis=1)])
             ratios = shared.weights @ levels[:, :, unit].T - densities[:, unit] - stray[unit]
             ratios = np.where(np.isfinite(ratios), ratios, -1e300)
@@ -127,8 +123,7 @@ def _sample(
             taken[unit] += size
             total = logsumexp(sums[:, :, unit] + weights, axis=1)
             effective[unit] = np.median(np.exp(2 * total - squares[:, unit]))
-    sums -= np.log(np.maximum(taken, 1))
-    sums[:, :, ~wanted] = 0.0
+    sums -= np.log(taken)
     return Integrals(posterior, sums, log_weights, effective)
 
 
@@ -145,7 +140,9 @@ def _unit_draws(observed: Observed) -> Floats:
 
 def _components(posterior: Posterior, piece: slice) -> Normals:
     """Some draws' components, as joint densities of a unit's coefficients and its covariates."""
-    means, roots, effects = (posterior.draws.arrays[n][piece] for n in ("means", "roots", "effects"))
+    means, roots, effects = (
+        posterior.draws.arrays[n][piece] for n in ("means", "roots", "effects")
+    )
     (count, k, p), q = means.shape, effects.shape[1]
     joint = np.tile(np.eye(p + q), (count, k, 1, 1))
     joint[:, :, :p, :p], joint[:, :, p:, :p] = roots, -effects[:, None] @ roots

@@ -8,7 +8,8 @@ from pybnp.arrays import Floats, Ints
 from pybnp.comparison.integrals import Integrals
 from pybnp.numerics import kernel, normalize, sum_by_group
 
-_PARTICLES = 128
+# The filter's error grows with the units it passes, so a market gets a particle for each.
+_FEWEST_PARTICLES, _MOST_PARTICLES = 128, 1024
 
 
 def market_likelihoods(integrals: Integrals, market: Ints, rng: np.random.Generator) -> Floats:
@@ -40,27 +41,28 @@ def urn_likelihoods(fits: Floats, starts: Ints, shapes: Floats, uniforms: Floats
     """
     k = len(shapes)
     result = np.zeros(len(starts) - 1)
-    urns, following = np.empty((_PARTICLES, k)), np.empty((_PARTICLES, k))
     for market in range(len(result)):
-        for particle in range(_PARTICLES):
+        count = min(max(starts[market + 1] - starts[market], _FEWEST_PARTICLES), _MOST_PARTICLES)
+        urns, following = np.empty((count, k)), np.empty((count, k))
+        for particle in range(count):
             for c in range(k):
                 urns[particle, c] = shapes[c]
         balls = shapes.sum()
         for unit in range(starts[market], starts[market + 1]):
             total = 0.0
-            for particle in range(_PARTICLES):
+            for particle in range(count):
                 for c in range(k):
                     total += urns[particle, c] * fits[unit, c]
-            result[market] += math.log(total / (_PARTICLES * balls))
+            result[market] += math.log(total / (count * balls))
             balls += 1
             # Systematic resampling of the pairs of an urn and the unit's label. Going label by
             # label keeps each label's count of offspring within one of its expectation.
-            step, passed, filled = total / _PARTICLES, 0.0, 0
+            step, passed, filled = total / count, 0.0, 0
             for c in range(k):
-                for particle in range(_PARTICLES):
+                for particle in range(count):
                     passed += urns[particle, c] * fits[unit, c]
-                    last = c == k - 1 and particle == _PARTICLES - 1
-                    while filled < _PARTICLES and (last or (filled + uniforms[unit]) * step < passed):
+                    last = c == k - 1 and particle == count - 1
+                    while filled < count and (last or (filled + uniforms[unit]) * step < passed):
                         for other in range(k):
                             following[filled, other] = urns[particle, other]
                         following[filled, c] += 1

@@ -1,5 +1,6 @@
 """A frame's outcomes as one fit reads them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,12 +9,16 @@ import numpy as np
 import pandas as pd
 
 from pybnp.arrays import Floats, Ints
+from pybnp.comparison.sources import column
 from pybnp.engines.posterior import Posterior
 from pybnp.likelihoods.base import Likelihood
 from pybnp.model.model import Draws
+from pybnp.rates.table import CountRows
 from pybnp.results.new_units import market_codes
-from pybnp.tables.points import PointTable
+from pybnp.tables.ids import code_labels
+from pybnp.tables.points import PointLayout, PointTable
 from pybnp.tables.read import Data
+from pybnp.tables.units import UnitLayout
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class Observed:
     """A prepared table's observations: choices, rows, stages of leads, or points."""
 
     fit: Any
+    frame: pd.DataFrame
     table: Any
     fitted: bool
     """Whether these are the rows that the fit was made from."""
@@ -29,9 +35,16 @@ class Observed:
     def read(
         cls, fit: Any, frame: pd.DataFrame, *, fitted: bool, unit_covariates: Data | None = None
     ) -> "Observed":
-        options = {} if "columns" in fit.specification.arguments else {"outcomes": True}
-        covariates = unit_covariates if fit.units.covariate_names else None
-        return cls(fit, fit.layout.read(frame, unit_covariates=covariates, **options), fitted)
+        """`unit_covariates` goes only to a fit that has any."""
+        options = {}
+        if unit_covariates is not None and len(getattr(fit.units, "covariate_names", ())):
+            options["unit_covariates"] = unit_covariates
+        return cls(fit, frame, read_outcomes(fit.layout, frame, **options), fitted)
+
+    @property
+    def rates(self) -> bool:
+        """Whether the fit is a beta-binomial, which has no mixture and no `likelihood`."""
+        return isinstance(self.table, CountRows)
 
     @property
     def points(self) -> bool:
@@ -51,6 +64,8 @@ class Observed:
     @cached_property
     def rows(self) -> Ints:
         """The frame's row that stands for each observation."""
+        if self.rates:
+            return np.arange(len(self.frame))
         return self.table.source_row if self.points else self.fit._outcome_rows(self.table)
 
     @cached_property
@@ -78,11 +93,27 @@ class Observed:
         """(q, n), standardised."""
         return self.table.units.covariates.T.copy()
 
+    def copies(self, rows: Sequence[Ints], original: Ints) -> "Observed":
+        """New units 0, 1, ..., each made of some of the frame's `rows` of its `original` unit."""
+        frame = self.frame.iloc[np.concatenate(list(rows))].reset_index(drop=True)
+        copy = np.repeat(np.arange(len(rows)), [len(own) for own in rows])
+        if (lead := column(self.fit, "lead")) is not None:
+            frame[lead] = code_labels(frame[lead])[0] * len(rows) + copy
+        name = self.table.units.ids.name
+        frame[name] = copy
+        # The copies' ids are in no table of covariates, so they take their originals' afterwards.
+        layout = self.fit.layout
+        table = read_outcomes(replace(layout, units=UnitLayout(None, None)), frame)
+        units = replace(self.table.units.take(original), ids=table.units.ids)
+        return Observed(self.fit, frame, replace(table, units=units), fitted=False)
+
     def outcomes(self) -> Floats:
         """Everything that is predicted, with a row per observation, in the frame's order."""
         table = self.table
         if self.points:
             parts = list(table.values.T[np.argsort(table.terms)])
+        elif self.rates:
+            parts = [table.successes, table.trials]
         elif hasattr(table, "chosen"):
             parts = [table.source_row[table.chosen], np.diff(table.task_start)]
         elif hasattr(table, "moved"):
@@ -91,6 +122,13 @@ class Observed:
         else:
             parts = [table.outcome, table.outcome <= table.lower, table.outcome >= table.upper]
         return np.column_stack([self.rows, *parts]).astype(float)[np.argsort(self.rows)]
+
+
+def read_outcomes(layout: Any, frame: pd.DataFrame, **options: Any) -> Any:
+    """A frame, prepared as the layout's own table was."""
+    if isinstance(layout, PointLayout):
+        return layout.read(frame, **options)
+    return layout.read(frame, outcomes=True, **options)
 
 
 def thinned(posterior: Posterior, most: float) -> Posterior:

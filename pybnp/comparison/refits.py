@@ -12,11 +12,12 @@ from tqdm.auto import tqdm
 
 from pybnp.arrays import Bools, Ints
 from pybnp.comparison.groups import Groups
-from pybnp.comparison.observed import Observed
+from pybnp.comparison.observed import Observed, read_outcomes
 from pybnp.comparison.scores import Scores, held_out
 from pybnp.comparison.sources import arguments, prepare
 from pybnp.engines.settings import Settings
 from pybnp.errors import ConvergenceWarning, DataError
+from pybnp.studies.study import Study
 
 
 @dataclass(frozen=True)
@@ -63,13 +64,15 @@ class _Fold:
         table then stays, and what the other rows leave open is predicted from its prior.
         """
         training = self.frame[~testing]
-        options = {} if "columns" in self.arguments else {"outcomes": True}
         try:
             study = prepare(self.function, training, self.arguments)
-            study.table.layout.read(self.frame[testing], **options)
+            if isinstance(study, Study):
+                read_outcomes(study.table.layout, self.frame[testing])
         except DataError:
             whole = prepare(self.function, self.frame, self.arguments)
-            return _on_rows(whole, whole.table.layout.read(training, **options)), True
+            if not isinstance(whole, Study):
+                raise
+            return _on_rows(whole, read_outcomes(whole.table.layout, training)), True
         return study, False
 
 

@@ -2,23 +2,26 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp
+import pandas as pd
 
 from pybnp import arviz_bridge
-from pybnp.arrays import Bools, Floats
+from pybnp.arrays import Bools, Floats, Ints
 from pybnp.comparison.groups import Groups, nest
 from pybnp.comparison.integrals import FEWEST_DRAWS, integrate
 from pybnp.comparison.markets import market_likelihoods
 from pybnp.comparison.observed import Observed, thinned
+from pybnp.comparison.rates import rate_likelihoods
 from pybnp.numerics import one_thread, sum_by_group
+from pybnp.tables.ids import recode
 
-# With fewer effective points, the log of a unit's integral is off by more than about a quarter.
+# With fewer effective points, the log of a unit's integral can be off by a quarter or more.
 FEWEST_POINTS = 16
 _MOST_DRAWS = 1600
 _VALUES = 4e7
+# Integrating takes a copy of the unit for each task. Beyond these sizes, refits are quicker.
+_COPIES, _FEW_TASKS = 3, 20_000
 
 
 @dataclass(frozen=True)
@@ -34,28 +37,34 @@ def leave_one_out(observed: Observed, groups: Groups, seed: int) -> Scores:
     """By Pareto-smoothed importance sampling from the one fit."""
     rng = np.random.default_rng(seed)
     with one_thread():
-        if groups.target == "task" and not observed.points:
-            draws, thin = _fitted_tasks(observed, groups, rng)
-        else:
-            draws, thin = marginal(observed, groups, rng)
-        values, shapes = arviz_bridge.psis_loo(draws)
-    limit = min(1 - 1 / np.log10(len(draws)), 0.7)
-    return Scores(values, shapes, thin | ~(shapes <= limit) | ~np.isfinite(values))
+        if observed.rates:
+            return _smoothed(rate_likelihoods(observed, groups))
+        if groups.target == "task" and not observed.points and not observed.pooled:
+            return _fitted_tasks(observed, groups, rng)
+        return _smoothed(*marginal(observed, groups, rng))
 
 
 def held_out(observed: Observed, groups: Groups, seed: int) -> Scores:
     """The log of each group's joint likelihood, averaged over the draws."""
+    draws: Iterable[Floats]
+    thin = np.zeros(len(groups), dtype=bool)
     with one_thread():
-        if groups.target == "task" and not observed.points:
-            source = observed.fit.unit_source(observed.table.units)
-            total: Any = -np.inf
-            for each in _conditional(observed, groups, source):
-                total = np.logaddexp(total, each)
-            values, thin = total - np.log(len(source)), np.zeros(len(groups), dtype=bool)
+        if observed.rates:
+            draws = rate_likelihoods(observed, groups)
+        elif groups.target == "task" and not observed.points:
+            draws = _conditional(observed, groups, observed.fit.unit_source(observed.table.units))
         else:
             draws, thin = marginal(observed, groups, np.random.default_rng(seed))
-            values = logsumexp(draws, axis=0) - np.log(len(draws))
-    return Scores(values, np.full(len(groups), np.nan), thin)
+        total, count = np.full(len(groups), -np.inf), 0
+        for each in draws:
+            total, count = np.logaddexp(total, each), count + 1
+    return Scores(total - np.log(count), np.full(len(groups), np.nan), thin)
+
+
+def _smoothed(draws: Floats, thin: Bools | bool = False) -> Scores:
+    values, shapes = arviz_bridge.psis_loo(draws)
+    limit = min(1 - 1 / np.log10(len(draws)), 0.7)
+    return Scores(values, shapes, thin | ~(shapes <= limit) | ~np.isfinite(values))
 
 
 def marginal(
@@ -89,22 +98,48 @@ def _conditional(
     """Each group's log-likelihood at each draw of the coefficients and the shared parameters."""
     group = groups.of_row[observed.rows]
     for coefficients, shared in source:
-        yield np.bincount(group, observed.likelihood.pointwise(coefficients, shared), len(groups))
+        terms = observed.likelihood.pointwise(coefficients, shared)
+        yield sum_by_group(terms[None], group, len(groups))[0]
 
 
-def _fitted_tasks(
-    observed: Observed, groups: Groups, rng: np.random.Generator
-) -> tuple[Floats, Bools]:
-    """Given the unit's coefficients, unless the task is all that is known of them."""
-    group, count = groups.of_row[observed.rows], len(groups)
-    unit = nest(group, observed.unit, "task", "unit")
-    alone = (np.bincount(unit) == 1) & (not observed.pooled)
-    most = int(np.clip(_VALUES / count, FEWEST_DRAWS, _MOST_DRAWS))
-    integrals = integrate(observed, most, rng, alone) if alone.any() else None
-    posterior = integrals.posterior if integrals else thinned(observed.fit.posterior, most)
+def _fitted_tasks(observed: Observed, groups: Groups, rng: np.random.Generator) -> Scores:
+    """Given the unit's coefficients, and with them integrated out where that is unreliable.
+
+    One task can decide a unit's segment, and then the draws of its coefficients hardly visit the
+    places that its other tasks would allow. The population's draws still do.
+    """
+    posterior = thinned(
+        observed.fit.posterior, np.clip(_VALUES / len(groups), FEWEST_DRAWS, _MOST_DRAWS)
+    )
     source = ((state.coefficients, state.shared) for state in posterior.draws)
-    draws = np.array(list(_conditional(observed, groups, source)))
-    if integrals is None:
-        return draws, np.zeros(count, dtype=bool)
-    draws[:, alone[unit]] = integrals.by_unit(observed)[:, unit[alone[unit]]]
-    return draws, (integrals.effective < FEWEST_POINTS)[unit]
+    scores = _smoothed(np.array(list(_conditional(observed, groups, source))))
+    unit = nest(groups.of_row[observed.rows], observed.unit, "task", "unit")
+    sizes = np.bincount(unit)[unit]
+    # A unit's only task is never reliable this way, whatever its Pareto k happens to be.
+    hard = np.flatnonzero(scores.unreliable | (sizes == 1))
+    if len(hard) and sizes[hard].sum() <= max(_COPIES * len(groups), _FEW_TASKS):
+        mended = _smoothed(*_integrated_tasks(observed, groups, unit, hard, rng))
+        for name, values in vars(scores).items():
+            values[hard] = getattr(mended, name)
+    return scores
+
+
+def _integrated_tasks(
+    observed: Observed, groups: Groups, unit: Ints, hard: Ints, rng: np.random.Generator
+) -> tuple[Floats, Bools]:
+    """Each hard task's likelihood given its unit's others: that of all, over that of the others."""
+    units, whole = np.unique(unit[hard], return_inverse=True)
+    with_others = np.flatnonzero(np.bincount(unit)[unit[hard]] > 1)
+    unit_of_row = recode(groups.of_row, unit)
+    rows_of: Any = pd.Series(unit_of_row).groupby(unit_of_row).indices
+    copies = [rows_of[own] for own in units]
+    for task in hard[with_others]:
+        rows = rows_of[unit[task]]
+        copies.append(rows[groups.of_row[rows] != task])
+    copied = observed.copies(copies, np.append(units, unit[hard[with_others]]))
+    integrals = integrate(copied, _MOST_DRAWS, rng)
+    draws, thin = integrals.by_unit(copied), integrals.effective < FEWEST_POINTS
+    result, lacking = draws[:, whole], thin[whole]
+    result[:, with_others] -= draws[:, len(units) :]
+    lacking[with_others] |= thin[len(units) :]
+    return result, lacking

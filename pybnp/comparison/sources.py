@@ -10,12 +10,13 @@ import pandas as pd
 import pybnp
 from pybnp.errors import DataError
 from pybnp.tables.covariates import covariate_source, source_columns
+from pybnp.tables.expressions import parse_expression
 from pybnp.tables.formula import parse_formula
 from pybnp.tables.read import Data, as_frame
 
 _ID_ARGUMENTS = ("unit", "task", "alternative", "lead")
 _COLUMN_ARGUMENTS = (
-    *("available", "lower", "upper", "successes", "trials"),
+    *("available", "lower", "upper"),
     *("stage", "entered", "exited", "status"),
 )
 
@@ -23,8 +24,10 @@ _COLUMN_ARGUMENTS = (
 def column(fit: Any, role: str) -> str | None:
     """The column that a fit was given for a role, such as "unit" or "market"."""
     if role == "market":
-        return getattr(fit.heterogeneity, "market", None)
-    name = fit.specification.arguments.get(role)
+        return getattr(getattr(fit, "heterogeneity", None), "market", None)
+    # The layout also knows the columns that were left to their defaults.
+    names = getattr(fit.layout, "columns", fit.layout)
+    name = getattr(names, role, fit.specification.arguments.get(role))
     return name if isinstance(name, str) else None
 
 
@@ -32,31 +35,32 @@ def read_frame(data: Data, fits: Sequence[Any], ids: Sequence[str | None] = ()) 
     """`data` as one frame that serves all these fits, so that its rows mean the same to each."""
     if isinstance(data, pd.DataFrame):
         return data
-    labels, needed, optional = list(ids), [], []
+    labels, optional = list(ids), []
+    needed: list[str | None] = []
     for fit in fits:
         stated = fit.specification.arguments
         labels += [column(fit, role) for role in (*_ID_ARGUMENTS, "market")]
         optional += [column(fit, role) for role in _COLUMN_ARGUMENTS]
         optional += source_columns(covariate_source(arguments(fit).get("unit_covariates")))
         needed += [*fit.terms] if "columns" in stated else []
+        needed += [column(fit, role) for role in ("successes", "trials")]
         if "formula" in stated:
-            formula = parse_formula(stated["formula"], outcome="lead" not in stated)
-            needed += replace(formula, terms=(*formula.terms, _left(formula.outcome))).columns
+            formula = parse_formula(stated["formula"], outcome=column(fit, "lead") is None)
+            needed += formula.columns
+            needed += parse_expression(formula.outcome).columns if formula.outcome else []
     return as_frame(data, list(dict.fromkeys(needed)), optional=optional, ids=labels)
-
-
-def _left(outcome: str | None) -> tuple[str, ...]:
-    return () if outcome is None else (outcome,)
 
 
 def arguments(fit: Any) -> dict[str, Any]:
     """What the fit function was given, but for the data."""
-    if fit.study is not None:
-        return {name: value for name, value in fit.study.arguments.items() if name != "data"}
-    stated = dict(fit.specification.arguments)
+    stated = dict(fit.specification.arguments if fit.study is None else fit.study.arguments)
+    stated.pop("data", None)
     given = stated.get("unit_covariates")
     if isinstance(given, str) and (given == "a table" or covariate_source(given) is given):
         stated["unit_covariates"] = fit.layout.units.covariates.known
+    if column(fit, "lead") is not None:
+        # The date may have come with the frame, and a file or a part of the frame does not say it.
+        stated["as_of"] = fit.layout.as_of
     return stated
 
 
@@ -82,7 +86,7 @@ def fitted_frame(
             )
     strangers: list[str] = []
     for frame in _candidates(fits, data, ids):
-        failing = [name for name, fit in fits.items() if not _fitted_to(fit, frame)]
+        failing = [name for name, fit in fits.items() if not fitted_to(fit, frame)]
         if not failing:
             return frame
         strangers = strangers or failing
@@ -119,14 +123,15 @@ def _candidates(
         yield joined
 
 
-def _fitted_to(fit: Any, frame: pd.DataFrame) -> bool:
+def fitted_to(fit: Any, frame: pd.DataFrame) -> bool:
+    """Whether the frame gives the numbers whose hash the fit holds."""
     try:
         study = prepare(fit.specification.function, frame, arguments(fit))
     except DataError:
         return False
     if study.data_hash() == fit.specification.data_hash:
         return True
-    if not hasattr(study.table, "values"):
+    if "columns" not in study.arguments:
         return False
     # A density takes its hash once its units are back in the order of the input.
     units = study.table.units.take(np.argsort(study.table.source_row))

@@ -25,8 +25,9 @@ def id_columns(
     columns = Columns(
         named("task") or named("lead"), unit or named("unit"), market or named("market")
     )
-    points = all("columns" in fit.specification.arguments for fit in fits.values())
-    if target == "unit" and columns.unit is None and not points:
+    # In a density, and in rates without a column of units, each row is a unit.
+    by_row = all("formula" not in fit.specification.arguments for fit in fits.values())
+    if target == "unit" and columns.unit is None and not by_row:
         raise ValueError("No fit names a column of units. Pass it as unit=, or use target='task'.")
     if target == "market" and columns.market is None:
         raise ValueError("No fit names a column of markets. Pass it as market=.")

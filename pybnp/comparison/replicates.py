@@ -1,0 +1,100 @@
+"""Outcomes as the posterior would have produced them, for the rows of a table."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from pybnp.arrays import Bools, Floats, Ints
+from pybnp.comparison import statistics
+from pybnp.comparison.observed import Observed
+from pybnp.comparison.rates import earlier_counts
+from pybnp.engines.gibbs.weights import log_dirichlet
+from pybnp.model.model import State
+from pybnp.model.population import draw_units
+from pybnp.results.new_units import NEW_MARKET, market_weights
+
+Generator = np.random.Generator
+Summarize = Callable[[Any, Any], statistics.Statistics]
+
+
+def replicate(
+    observed: Observed, count: int, new_units: bool, rng: Generator
+) -> tuple[Summarize, Any, Iterator[Any]]:
+    """The statistics that suit the table, its own outcomes, and `count` replicates of them."""
+    table = observed.table
+    if observed.rates:
+        return statistics.of_counts, table.successes, _counts(observed, count, new_units, rng)
+    draws = observed.fit.posterior.draws
+    states = (draws[at] for at in np.arange(count) * len(draws) // count)
+    source = ((_coefficients(observed, state, new_units, rng), state.shared) for state in states)
+    if observed.points:
+        to_user = observed.fit.posterior.scale.to_user
+        return statistics.of_points, table.values, (to_user(points.T) for points, _ in source)
+    if hasattr(table, "chosen"):
+        return statistics.of_choices, table.chosen, (_choices(observed, *d, rng) for d in source)
+    if hasattr(table, "moved"):
+        own = table.moved, table.days
+        return statistics.of_leads, own, (_leads(observed, *draw, rng) for draw in source)
+    return statistics.of_rows, table.outcome, (_rows(observed, *draw, rng) for draw in source)
+
+
+def _coefficients(observed: Observed, state: State, new_units: bool, rng: Generator) -> Floats:
+    """(p, n): a known unit's own, and for every other unit a fresh draw from its market."""
+    known, posterior = observed.known, observed.fit.posterior
+    if not new_units and known.min() >= 0:
+        return np.ascontiguousarray(state.coefficients[:, known])
+    weights = market_weights(posterior, state)[observed.market]
+    if (strange := observed.market == NEW_MARKET).any():
+        market = observed.table.units.market[strange]
+        count = market.max() + 1
+        if posterior.mixture.markets == "types":
+            noisy = state.log_type_weights + rng.gumbel(size=(count, len(state.log_mixes)))
+            log_mixes = state.log_mixes[noisy.argmax(axis=1)]
+        else:
+            shapes = state.concentrations[1] * np.exp(state.log_top_weights)
+            log_mixes = log_dirichlet(np.tile(shapes, (count, 1)), rng)
+        weights[strange] = np.exp(log_mixes)[market]
+    noise = rng.random(len(known)), rng.standard_normal((state.means.shape[1], len(known)))
+    fresh = draw_units(state, posterior.mixture.covariance, weights.T.copy(), *noise)
+    fresh += state.shifts(observed.covariates)
+    if not new_units:
+        fresh[:, known >= 0] = state.coefficients[:, known[known >= 0]]
+    return fresh
+
+
+def _choices(observed: Observed, coefficients: Floats, shared: Floats, rng: Generator) -> Ints:
+    start = observed.table.task_start
+    edges = np.append(0, np.cumsum(observed.likelihood.expected(coefficients, shared)))
+    wanted = rng.uniform(edges[start[:-1]], edges[start[1:]])
+    return np.clip(np.searchsorted(edges, wanted, side="right") - 1, start[:-1], start[1:] - 1)
+
+
+def _rows(observed: Observed, coefficients: Floats, shared: Floats, rng: Generator) -> Floats:
+    table, likelihood = observed.table, observed.likelihood
+    mean = getattr(likelihood, "latent", likelihood.expected)(coefficients, shared)
+    if table.layout.outcome.kind == "binary":
+        return 1.0 * (rng.random(len(mean)) < mean)
+    latent = rng.normal(mean, likelihood.report_shared(shared)["sigma"])
+    return np.clip(latent, table.lower, table.upper)
+
+
+def _leads(
+    observed: Observed, coefficients: Floats, shared: Floats, rng: Generator
+) -> tuple[Bools, Floats]:
+    """Each row keeps its entry, so a replicated move shows only if it precedes the table's date."""
+    table = observed.table
+    funnel: Any = observed.likelihood
+    probit, location, sigma = funnel.predictors(coefficients, shared)
+    moves, time = rng.standard_normal(len(probit)) < probit, rng.normal(location, sigma)
+    days = np.maximum(time, 0) if table.layout.hurdle else np.exp(time)
+    days = days.round() if table.resolution else days
+    return moves & (table.layout.hurdle | (days <= table.age)), days
+
+
+def _counts(observed: Observed, count: int, new_units: bool, rng: Generator) -> Iterator[Ints]:
+    table, shapes = observed.table, observed.fit.posterior.trace["shared"].reshape(-1, 2, 1)
+    earlier = earlier_counts(observed) * (not new_units)
+    for own in shapes[np.arange(count) * len(shapes) // count]:
+        rates = rng.beta(*(own + earlier))
+        yield rng.binomial(table.trials.astype(np.int64), rates[table.row_unit])

@@ -1,0 +1,151 @@
+"""Integrated likelihoods against closed forms, quadrature and enumeration."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import gammaln, logsumexp
+
+import pybnp as bnp
+from pybnp import arviz_bridge
+from pybnp.comparison import scores
+from pybnp.comparison.groups import Columns, find_groups
+from pybnp.comparison.integrals import integrate
+from pybnp.comparison.markets import market_likelihoods, urn_likelihoods
+from pybnp.comparison.observed import Observed, thinned
+from pybnp.model.population import component_covariances
+
+pytestmark = pytest.mark.filterwarnings("ignore::pybnp.ConvergenceWarning")
+
+
+def observe(fit, fitted=True):
+    return Observed.read(fit, fit.study.arguments["data"], fitted=fitted)
+
+
+def components(fit, state, unit):
+    """A unit's (k, p) means and (k, p, p) covariances in the user's units, and sigma."""
+    scale = fit.posterior.scale
+    means = scale.to_user(state.means + fit.units.covariates[unit] @ state.effects)
+    sigma = scale.outcome * np.exp(state.shared[0])
+    return means, scale.covariance_to_user(component_covariances(state)), sigma
+
+
+def linear_fits(fit, state, rows):
+    """The log-likelihood of some rows of one unit under each component."""
+    means, covariances, sigma = components(fit, state, fit.units.ids.get_loc(rows["unit"].iloc[0]))
+    design = np.column_stack([np.ones(len(rows)), rows["x"]])
+    noise = sigma**2 * np.eye(len(rows))
+    return np.array(
+        [
+            stats.multivariate_normal.logpdf(rows["y"], design @ m, design @ c @ design.T + noise)
+            for m, c in zip(means, covariances, strict=True)
+        ]
+    )
+
+
+def test_a_linear_unit_is_multivariate_normal(linear, panel):
+    fit = linear["hdp"]
+    found = integrate(observe(fit), 3, np.random.default_rng(0))
+    units = [rows for _, rows in panel.data.groupby("unit")]
+    expected = [[linear_fits(fit, s, rows) for rows in units] for s in found.posterior.draws]
+    np.testing.assert_allclose(found.by_component, np.swapaxes(expected, 1, 2), rtol=1e-5)
+
+
+def test_a_task_given_its_units_others(linear, panel):
+    fit, data = linear["hdp"], panel.data
+    observed = observe(fit)
+    groups = find_groups(data, observed.rows, Columns(None, "unit", None), "task")
+    hard = np.array([0, 3, 171])
+    draws, _ = scores._integrated_tasks(
+        observed, groups, observed.unit, hard, np.random.default_rng(0)
+    )
+    state = fit.posterior.draws[7]
+    for found, task in zip(draws[7], hard, strict=True):
+        label = groups.labels[task]
+        rows = data[data["unit"] == data["unit"][label]]
+        weights = state.log_mixes[fit.units.markets.get_loc(rows["market"].iloc[0])]
+        both = [logsumexp(linear_fits(fit, state, r) + weights) for r in (rows, rows.drop(label))]
+        assert found == pytest.approx(both[0] - both[1], abs=1e-4)
+
+
+@pytest.mark.parametrize("fitted", [True, False])
+def test_importance_sampling_matches_quadrature(tobit, fitted):
+    """Each draw has its own sigma and covariate effects. New units get proposals from a chain."""
+    observed, data = observe(tobit, fitted), tobit.study.arguments["data"]
+    found = integrate(observed, 200, np.random.default_rng(0))
+    nodes, weights = np.polynomial.hermite_e.hermegauss(40)
+    grid = np.array(list(product(nodes, nodes)))
+    log_weights = np.log(np.outer(weights, weights).ravel() / (2 * np.pi))
+    errors = []
+    for draw, (unit, (_, rows)) in product(range(0, 200, 40), enumerate(data.groupby("unit"))):
+        state, y = found.posterior.draws[draw], rows["y"].to_numpy()
+        means, covariances, sigma = components(tobit, state, unit)
+        betas = means[:, None] + grid @ np.linalg.cholesky(covariances).transpose(0, 2, 1)
+        latent = betas @ np.array([np.ones(len(rows)), rows["x"]])
+        each = np.where(
+            y > 0, stats.norm.logpdf(y, latent, sigma), stats.norm.logcdf(0, latent, sigma)
+        )
+        terms = each.sum(axis=2) + log_weights + state.log_top_weights[:, None]
+        errors.append(found.by_unit(observed)[draw, unit] - logsumexp(terms))
+    assert abs(np.mean(errors)) < 0.025
+    assert np.std(errors) < 0.06
+    assert found.effective.min() >= 64
+
+
+def test_latent_classes_are_summed(choices, quick):
+    structure = bnp.FiniteMixture(2, "none")
+    fit = quick(bnp.fit_choice, choices.data, **choices.arguments, heterogeneity=structure)
+    found, data = integrate(observe(fit), 2, np.random.default_rng(0)), choices.data
+    for state, fits in zip(found.posterior.draws, found.by_component, strict=True):
+        odds = np.exp(data[list(fit.terms)] @ fit.posterior.scale.to_user(state.means).T)
+        shares = odds / odds.groupby([data["household"], data["trip"]]).transform("sum")
+        expected = np.log(shares[data["chosen"] == 1]).groupby(data["household"]).sum()
+        np.testing.assert_allclose(fits.T, expected, rtol=1e-5)
+
+
+def test_a_new_market_draws_one_type_for_all_its_points(densities, points):
+    fit = densities["types"]
+    observed, rng = observe(fit), np.random.default_rng(0)
+    found = market_likelihoods(integrate(observed, 1, rng), observed.table.units.market, rng)[0]
+    state, scale = thinned(fit.posterior, 1).draws[0], fit.posterior.scale
+    pairs = scale.to_user(state.means), scale.covariance_to_user(component_covariances(state))
+    values = points[list(fit.terms)]
+    fits = [stats.multivariate_normal.pdf(values, *pair) for pair in zip(*pairs, strict=True)]
+    by_type = pd.DataFrame(np.log(np.exp(state.log_mixes) @ fits).T).groupby(points["market"])
+    np.testing.assert_allclose(found, logsumexp(by_type.sum() + state.log_type_weights, axis=1))
+
+
+def test_the_urn_matches_enumeration():
+    rng, shapes = np.random.default_rng(0), np.array([1.5, 0.4, 0.02])
+    fits = rng.dirichlet([0.4] * 3, 7)
+    labels = np.array(list(product(range(3), repeat=7)))
+    counts = (labels[:, :, None] == np.arange(3)).sum(axis=1)
+    prior = (gammaln(shapes + counts) - gammaln(shapes)).sum(axis=1)
+    prior += gammaln(shapes.sum()) - gammaln(shapes.sum() + 7)
+    expected = logsumexp(prior + np.log(fits[np.arange(7), labels]).sum(axis=1))
+    found = urn_likelihoods(np.tile(fits, (50, 1)), 7 * np.arange(51), shapes, rng.random(350))
+    assert found.mean() == pytest.approx(expected, abs=0.01)
+    assert found.std() < 0.03
+
+
+def test_the_urn_copes_with_a_large_market():
+    rng, shapes = np.random.default_rng(1), np.array([3.0, 1.0])
+    values = rng.normal(np.where(rng.random(500) < 0.2, 0, 1.5))
+    fits = stats.norm.pdf(values[:, None], [0, 1.5])
+    share = (np.arange(2000) + 0.5) / 2000
+    terms = np.log(fits @ [share, 1 - share]).sum(axis=0) + stats.beta.logpdf(share, *shapes)
+    found = urn_likelihoods(np.tile(fits, (20, 1)), 500 * np.arange(21), shapes, rng.random(10_000))
+    assert found.mean() == pytest.approx(logsumexp(terms) - np.log(2000), abs=0.2)
+
+
+def test_psis_matches_the_leave_one_out_of_a_normal_mean():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=20)
+    means = rng.normal(y.mean(), 20**-0.5, (4000, 1))
+    draws = np.column_stack([stats.norm.logpdf(y, means), np.zeros(4000)])
+    values, shapes = arviz_bridge.psis_loo(draws)
+    expected = stats.norm.logpdf(y, (y.sum() - y) / 19, np.sqrt(20 / 19))
+    np.testing.assert_allclose(values, [*expected, 0], atol=0.03)
+    assert shapes.max() < 0.5
