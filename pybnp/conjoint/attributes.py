@@ -95,11 +95,10 @@ def level_contrasts(
 
 
 def _own_attribute(coding: Coding, column: str) -> Attribute:
-    tested = pd.Series(coding.counts[column], coding.tested[column])
+    tested, counts = coding.tested[column], np.array(coding.counts[column])
     if column in coding.context:
-        shares = tested.to_numpy() / tested.sum()
-        return Attribute(column, _settings(column, list(tested.index)), shares)
-    return Attribute(column, _settings(column, [at for at in tested.index if at != NOT_SHOWN]))
+        return Attribute(column, _settings(column, tested), counts / counts.sum())
+    return Attribute(column, _settings(column, [at for at in tested if at != NOT_SHOWN]))
 
 
 def _settings(column: str, levels: Sequence[Any]) -> pd.DataFrame:

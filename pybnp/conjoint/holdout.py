@@ -31,18 +31,19 @@ def holdout(
     table = fit.layout.read(data, outcomes=True, unit_covariates=unit_covariates)
     likelihood = fit.likelihood(table, fit.posterior.scale)
     source = fit.unit_source(table.units, history, unit_covariates)
+    total: Any = 0.0
+    log_total: Any = -np.inf
     with one_thread():
-        total: Any = sum(likelihood.expected(*draw) for draw in source)
-    probability, starts, sizes = (
-        total / len(source),
-        table.task_start[:-1],
-        np.diff(table.task_start),
-    )
-    best = probability >= np.repeat(np.maximum.reduceat(probability, starts), sizes) * (1 - 1e-9)
+        for draw in source:
+            total += likelihood.expected(*draw)
+            # `expected` may be simulated, which is too coarse for the log of a small probability.
+            log_total = np.logaddexp(log_total, likelihood.pointwise(*draw))
+    starts, sizes = table.task_start[:-1], np.diff(table.task_start)
+    best = total >= np.repeat(np.maximum.reduceat(total, starts), sizes) * (1 - 1e-9)
     tasks = pd.DataFrame(
         {
             "hit": best[table.chosen] / np.add.reduceat(best.astype(int), starts),
-            "log": np.log(probability[table.chosen].clip(1e-300)),
+            "log": log_total - np.log(len(source)),
             "guess": 1 / sizes,
             "log_guess": -np.log(sizes),
         }

@@ -11,6 +11,7 @@ from pybnp.arrays import Floats
 from pybnp.conjoint.attributes import amounts
 from pybnp.errors import DataError
 from pybnp.studies.study import _user_level
+from pybnp.tables.brands import BrandLayout
 from pybnp.tables.cells import Cells, listing
 from pybnp.tables.choice import ChoiceLayout, ChoiceTable
 from pybnp.tables.coding import NOT_SHOWN
@@ -26,13 +27,17 @@ class Products:
         columns, coding = layout.columns, layout.coding
         if none and columns.none_label is None:
             raise ValueError("This model was fitted without a None alternative.")
+        # A probit needs each product's brand, whether or not the formula does.
+        brand = [layout.brand] if isinstance(layout, BrandLayout) else []
+        self._needed = list(dict.fromkeys([*coding.columns, *brand]))
         frame = as_frame(
             pd.DataFrame(data) if isinstance(data, dict | list) else data,
-            coding.columns,
+            self._needed,
             optional=["product", columns.alternative, columns.available],
-            ids=["product", columns.alternative],
+            ids=["product", columns.alternative, *brand],
         )
         cells = Cells.of(frame, "the products")
+        cells.require(self._needed)
         if columns.none_label is not None and columns.alternative in cells:
             labels = np.array([text.casefold() for text in keys(cells.column(columns.alternative))])
             cells = Cells.of(frame[labels != key(columns.none_label).casefold()], cells.title)
@@ -131,7 +136,7 @@ class Products:
         frame = self._cells.frame.reset_index(drop=True)
         if columns.alternative not in frame:
             frame[columns.alternative] = [f"product {key(name)}" for name in self.names]
-        frame = frame[list(dict.fromkeys([columns.alternative, *layout.coding.columns]))]
+        frame = frame[list(dict.fromkeys([columns.alternative, *self._needed]))]
         if columns.none_label is not None:
             frame = frame.astype({columns.alternative: object}).reindex(range(count + 1))
             frame.loc[count, columns.alternative] = columns.none_label

@@ -42,7 +42,8 @@ class Groups:
     """Respondents in groups. A segment's members change from draw to draw, as the model has it."""
 
     def __init__(self, fit: Fit, by: By, weights: pd.Series | None = None) -> None:
-        self._fit, self._codes = fit, None
+        self._fit = fit
+        self._codes: Ints | None = None
         self.names: pd.Index | None = None
         self._weights = np.ones(len(fit.units.ids)) if weights is None else _weights(fit, weights)
         if by is None:

@@ -1,6 +1,6 @@
 """The market simulator: what share each of a set of products would take."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,16 +11,21 @@ from pybnp.conjoint import plots
 from pybnp.conjoint.products import Products
 from pybnp.conjoint.respondents import DRAWS, By, Groups, used_draws
 from pybnp.errors import DataError
+from pybnp.likelihoods.brand_errors import BrandErrors
+from pybnp.likelihoods.contests import simulated_shares
 from pybnp.numerics import one_thread
 from pybnp.results.predictive import PredictiveFit
+from pybnp.tables.brands import BrandLayout, BrandTable
+from pybnp.tables.choice import ChoiceTable
 from pybnp.tables.ids import positions
 from pybnp.tables.read import Data
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# Elasticities compare prices this share above and below the product's.
-_STEP = 0.01
+# Elasticities compare prices above and below the product's by this share of it, or of the tested
+# range if that is less. A probit's shares are simulated, and their noise would swamp a small step.
+_STEP, _PROBIT_STEP = 0.01, 0.1
 _CURVE_POINTS = 9
 
 
@@ -92,16 +97,18 @@ class Simulator:
         `result["elasticity"].unstack()` is the usual matrix, with own elasticities on its diagonal.
         """
         market, groups = self._prepare(products, none, by)
-        columns = []
+        ends, columns = market.tested_prices(price)[[0, -1]], []
+        step = _PROBIT_STEP if isinstance(self._fit.layout, BrandLayout) else _STEP
         for product, value in enumerate(market.prices(price)):
-            values = value * np.array([1 - _STEP, 1 + _STEP])
+            values = value + step * min(abs(value), np.ptp(ends)) * np.array([-1, 1])
             if market.has_levels(price):
-                values = values.clip(*market.tested_prices(price)[[0, -1]])
+                values = values.clip(*ends)
             low, high = (
-                np.log(self._run(market, groups, design).clip(1e-300))
+                self._run(market, groups, design)
                 for design in market.repriced(price, product, values)
             )
-            columns.append((high - low) * value / (values[1] - values[0] or 1.0))
+            change = 2 * (high - low) / (high + low).clip(1e-300)
+            columns.append(change * value / (values[1] - values[0] or 1.0))
         index = _pairs(market.offered, market.names.rename("price_of"))
         return _named(groups.describe(np.stack(columns, axis=-1), index, level), "elasticity")
 
@@ -156,14 +163,36 @@ class Simulator:
     def _run(self, market: Products, groups: Groups, design: Floats | None = None) -> Floats:
         """Shares (draws, groups, alternatives)."""
         fit, size = self._fit, len(market.offered)
-        likelihood = fit.likelihood(market.table(fit.units, design), fit.posterior.scale)
+        expected = _chances(fit, market.table(fit.units, design))
         shares = []
         with one_thread():
             for draw in self._draws:
                 state = fit.posterior.draws[draw]
-                probabilities = likelihood.expected(state.coefficients, state.shared)
+                probabilities = expected(state.coefficients, state.shared)
                 shares.append(groups.average(draw, probabilities.reshape(-1, size)))
         return np.array(shares)
+
+
+def _chances(fit: PredictiveFit, table: ChoiceTable) -> Callable[[Floats, Floats], Floats]:
+    """From a draw's coefficients and shared parameters to the probability of each row."""
+    scale = fit.posterior.scale
+    if not isinstance(table, BrandTable):
+        return fit.likelihood(table, scale).expected
+    # A probit's `expected` integrates small tasks, which takes seconds. An average over respondents
+    # does not need that, and simulating every size lets any two scenarios share their errors.
+    layout, brand, tasks = table.layout, table.brand, table.task_unit
+    errors = BrandErrors(
+        tuple(layout.brands), layout.columns.none_label is not None, layout.repeats
+    )
+    design = table.design[: table.task_start[1]]
+    design = design - design[0]
+
+    def simulated(coefficients: Floats, shared: Floats) -> Floats:
+        utilities = (scale.to_user(coefficients.T) @ design.T).ravel()
+        split = errors.split(shared[: errors.n_free], extrapolate=True)
+        return simulated_shares(utilities, table.task_start, tasks, brand, *split)
+
+    return simulated
 
 
 def _named(table: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -173,4 +202,4 @@ def _named(table: pd.DataFrame, name: str) -> pd.DataFrame:
 def _pairs(outer: pd.Index, inner: pd.Index) -> pd.MultiIndex:
     """Unlike `from_product`, this keeps the products' order through `unstack`."""
     codes = np.indices((len(outer), len(inner))).reshape(2, -1)
-    return pd.MultiIndex([outer, inner], list(codes), names=[outer.name, inner.name])
+    return pd.MultiIndex([list(outer), list(inner)], list(codes), names=[outer.name, inner.name])

@@ -224,7 +224,7 @@ def _labelled(concepts: Cells, name: str, labels: list[Any]) -> Any:
     return _factor(codes, texts)
 
 
-def _factor(codes: Ints, labels: list[str]) -> pd.Categorical:
+def _factor(codes: Ints, labels: list[str]) -> Any:
     """Codes from 0, or -1 for a level that was not shown."""
     levels = pd.Index([*labels, *[NOT_SHOWN] * bool((codes < 0).any())])
     return pd.Categorical.from_codes(codes % len(levels), levels)

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import softmax
+from scipy.stats import norm
 
 import pybnp as bnp
 from pybnp import DataError, data_gen
@@ -113,6 +114,51 @@ def test_covariates_and_signs_need_nothing_from_the_products(fitted, survey, pro
     rows = pd.DataFrame({"id": fit.units.ids}).merge(products.assign(concept=[1, 2, 3]), "cross")
     expected = fit.predict(rows)["mean"].groupby(rows["concept"]).mean()
     np.testing.assert_allclose(fit.simulator().shares(products)["share"][:3], expected, atol=1e-6)
+
+
+@pytest.fixture(scope="module")
+def probit(fitted):
+    options = {"kernel": "probit", "brand": "brand", "signs": {"price": "-"}}
+    return fitted("wifi + price", heterogeneity=bnp.Normal(), **options)
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_probit_shares_match_the_integrated_probabilities(probit, products, copies):
+    products = pd.concat([products, products.assign(price=2.5)][:copies], ignore_index=True)
+    ids = probit.units.ids[:: 4 * copies**2]
+    rows = pd.DataFrame({"id": ids}).merge(products.rename_axis("concept").reset_index(), "cross")
+    expected = probit.predict(rows)["mean"].groupby(rows["concept"]).mean()
+    weights = pd.Series(probit.units.ids.isin(ids), probit.units.ids)
+    shares = probit.simulator(weights=weights).shares(products)["share"]
+    np.testing.assert_allclose(shares[:-1], expected, atol=0.003)
+    assert shares.sum() == pytest.approx(1)
+
+
+def test_a_probits_elasticity_matches_the_closed_form(probit, products, betas):
+    beta = betas(probit)
+    sd = np.sqrt(probit.posterior.trace["shared"][0, :, :1])
+    assert probit.posterior.shared_names[0] == "error_cov[acme, acme]"
+    z = (beta[..., 0] + 3 * beta[..., 1]) / sd
+    expected = 3 * (norm.pdf(z) * beta[..., 1] / sd).mean(axis=1) / norm.cdf(z).mean(axis=1)
+    table = probit.simulator().elasticities(products.loc[["fancy"]])
+    assert table.loc[("fancy", "fancy"), "elasticity"] == pytest.approx(expected.mean(), rel=0.02)
+
+
+def test_a_probit_needs_the_brand_and_is_scored_alike(probit, products, survey):
+    with pytest.raises(DataError, match="no column 'brand' in the products"):
+        probit.simulator().shares(products.drop(columns="brand"))
+    held = survey[survey["task"] == 9]
+    assert probit.holdout(held)["log_score"] == pytest.approx(probit.log_scores(held).mean())
+
+
+def test_a_saved_fit_gives_the_same_answers(fit, products, tmp_path):
+    fit.save(tmp_path / "fit.nc")
+    loaded = bnp.load(tmp_path / "fit.nc")
+    for ask in (
+        lambda fit: fit.simulator().price_curve(products, "cheap", by="segment"),
+        lambda fit: fit.partworths(by="market"),
+    ):
+        pd.testing.assert_frame_equal(ask(loaded), ask(fit))
 
 
 def test_products_from_a_file(fit, products, tmp_path):
