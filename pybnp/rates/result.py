@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from pybnp.arrays import Floats
 from pybnp.conjugate import BetaPrior
 from pybnp.engines.nuts.sampler import _FIGURES
 from pybnp.errors import DataError
+from pybnp.plots import chains
+from pybnp.plots import rates as rate_plots
 from pybnp.rates.posterior import RatesPosterior
 from pybnp.rates.table import CountLayout, CountRows, Counts
 from pybnp.results.diagnostics import Diagnostics, verdict_table
@@ -172,11 +175,21 @@ class RatesFit:
         dims = {name: ["term"] for name in by_term}
         return arviz_bridge.to_tree(groups, dims, {"term": self.terms.to_numpy()})
 
+    # Each of these takes the fit first, and imports matplotlib when it is called.
+    plot_density = rate_plots.plot_density
+    plot_shrinkage = rate_plots.plot_shrinkage
+    plot_trace = chains.plot_trace
+    plot_posterior = chains.plot_posterior
+    plot_autocorrelation = chains.plot_autocorrelation
+    plot_running_quantiles = chains.plot_running_quantiles
+
+    def report(self, path: FilePath, overwrite: bool = False) -> None:
+        """Write one self-contained HTML page: the verdict, the rates, plots and the method."""
+        import_module("pybnp.reports.page").write_report(self, path, overwrite)
+
     def save(self, path: FilePath, overwrite: bool = False) -> None:
         """Write the fit to one NetCDF file, which `pybnp.load` and ArviZ open."""
-        from pybnp.storage.files import save
-
-        save(self, path, overwrite)
+        import_module("pybnp.storage.files").save(self, path, overwrite)
 
     def __repr__(self) -> str:
         verdict = "converged" if self.diagnostics.converged else "NOT CONVERGED"

@@ -17,6 +17,14 @@ def write_csv(frame: pd.DataFrame | pd.Series, path: FilePath, overwrite: bool =
     Text that a spreadsheet would run as a formula gets a leading apostrophe, whether it is in a
     cell, the index or a header. Numbers are written in full.
     """
+    text = csv_text(frame, line_end="\r\n")
+    with atomic_path(path, overwrite) as temporary:
+        # Excel takes a file for UTF-8 only if it has a byte-order mark, which ASCII can do without.
+        temporary.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig"))
+
+
+def csv_text(frame: pd.DataFrame | pd.Series, line_end: str = "\n") -> str:
+    """What `write_csv` writes."""
     table = pd.DataFrame(frame)
     counts_rows = table.index.names == [None] and table.index.equals(pd.RangeIndex(len(table)))
     if not counts_rows:
@@ -30,10 +38,7 @@ def write_csv(frame: pd.DataFrame | pd.Series, path: FilePath, overwrite: bool =
         _as_text(" ".join(map(str, name)).strip() if isinstance(name, tuple) else name)
         for name in table.columns
     ]
-    with atomic_path(path, overwrite) as temporary:
-        # Excel takes a file for UTF-8 only if it has a byte-order mark, which ASCII can do without.
-        text = table.to_csv(index=False, header=header, lineterminator="\r\n")
-        temporary.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig"))
+    return table.to_csv(index=False, header=header, lineterminator=line_end)
 
 
 def _as_text(label: Any) -> Any:

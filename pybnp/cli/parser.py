@@ -1,0 +1,134 @@
+"""The commands' arguments and help."""
+
+import argparse
+from pathlib import Path
+from typing import Any, NoReturn
+
+from pybnp import __version__
+from pybnp.cli.exits import Exit
+
+MODELS = ("choice", "density", "regression", "probit", "tobit", "funnel", "rates")
+
+_OVERVIEW = """\
+to get started:
+  pybnp demo
+  pybnp simulate choice --out example
+  pybnp fit example/study.toml --out example/results
+
+exit codes:
+  0    done
+  1    the toolchain, the disk or the program failed
+  2    the command, the study file or the data cannot be used
+  3    the fit did not converge; its files are written all the same
+  130  stopped by Ctrl-C
+"""
+
+_STUDY_FILE = f"""\
+A study file is TOML. Its keys are the arguments of the model's fit function:
+
+  model = "choice"
+  data = "purchases.csv"       # relative to this file
+  formula = "chosen ~ item + price"
+  unit = "household"
+  task = "trip"
+  alternative = "item"
+  seed = 1
+
+  [heterogeneity]
+  kind = "dp"                  # or pooled, normal, finite_mixture, hdp
+
+The models are {", ".join(MODELS)}.
+`pybnp simulate MODEL` writes a study file for each.
+"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(Exit.BAD_INPUT, f"pybnp: error: {message}. See `{self.prog} --help`.\n")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    """Each command's `run` names its function as "module:function" in this package."""
+    layout: dict[str, Any] = {"formatter_class": argparse.RawDescriptionHelpFormatter}
+    description = "Find the kinds of customer in purchases, conjoint answers and sales leads."
+    parser = _Parser(prog="pybnp", description=description, epilog=_OVERVIEW, **layout)
+    parser.add_argument("--version", action="version", version=f"pybnp {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, run: str, text: str, more: str = "") -> argparse.ArgumentParser:
+        sentence = f"{text[0].upper()}{text[1:]}."
+        own = commands.add_parser(name, help=text, description=sentence, epilog=more, **layout)
+        own.add_argument("--debug", action="store_true", help="show the traceback of an error")
+        own.set_defaults(run=run)
+        return own
+
+    demo = command(
+        "demo",
+        "demo:demo",
+        "fit a simulated panel in Stan, and show its segments beside the truth",
+        "The first run installs CmdStan if there is none, and compiles the program.",
+    )
+    demo.add_argument("--seed", type=_whole, default=1, help="of the data and the fit (default 1)")
+    demo.add_argument(
+        "--engine", choices=("stan", "gibbs"), default="stan", help="gibbs needs no toolchain"
+    )
+    command("doctor", "doctor:doctor", "check the Stan toolchain, without changing anything")
+
+    fit = command(
+        "fit", "results:fit", "fit a study, and write fit.nc, report.html and tables", _STUDY_FILE
+    )
+    export = command(
+        "export",
+        "results:export",
+        "write a folder that runs a study with CmdStan alone",
+        "Then run `sh DIR/run.sh`, here or on another machine, and `pybnp collect DIR`.",
+    )
+    for own in (fit, export):
+        own.add_argument("study", type=Path, metavar="STUDY", help="a TOML study file")
+    collect = command(
+        "collect", "results:collect", "turn an exported run's output into the files of `fit`"
+    )
+    collect.add_argument("folder", type=Path, metavar="DIR", help="where run.sh has finished")
+
+    predict = command(
+        "predict",
+        "predict:predict",
+        "predict new rows from a saved fit",
+        "The output has the rows and columns of DATA, then mean, lower, upper and basis.",
+    )
+    _predict_arguments(predict)
+    simulate = command(
+        "simulate", "simulate:simulate", "write simulated data, their truth and a study file"
+    )
+    simulate.add_argument("model", choices=MODELS, metavar="MODEL", help=", ".join(MODELS))
+    simulate.add_argument("--units", type=_whole, metavar="N", help="how many units to simulate")
+    simulate.add_argument("--seed", type=_whole, default=1, help="of the data (default 1)")
+
+    for own in (fit, export, simulate):
+        own.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write")
+    for own in (fit, export, collect, predict, simulate):
+        own.add_argument("--overwrite", action="store_true", help="replace existing results")
+    for own in (demo, fit, export, collect):
+        own.add_argument("--quiet", action="store_true", help="print no progress and no tables")
+    return parser
+
+
+def _predict_arguments(predict: argparse.ArgumentParser) -> None:
+    add = predict.add_argument
+    add("fit", type=Path, metavar="FIT", help="a saved fit, or a folder that holds fit.nc")
+    add("data", type=Path, metavar="DATA", help="the new rows: CSV, Excel or Parquet")
+    add("--out", type=Path, metavar="FILE", help="a CSV file; by default, standard output")
+    add("--history", type=Path, metavar="FILE", help="earlier rows of new units")
+    add("--unit-covariates", type=Path, metavar="FILE", help="a row for each new unit")
+    add("--level", type=float, help="of the intervals (default 0.95)")
+    add("--kind", help="tobit: observed, latent or censored; funnel: moves, end or days")
+    add("--horizon", type=float, metavar="DAYS", help="funnel: how far to look ahead")
+    add("--as-of", metavar="DATE", help="funnel: the date of DATA, if later than the fit's")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="if DATA does not settle it")
+    add("--sheet", help="the sheet of DATA, if it is a workbook")
+
+
+def _whole(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)

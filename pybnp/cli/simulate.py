@@ -1,0 +1,74 @@
+"""`pybnp simulate`: data, their truth, and a study file that fits them."""
+
+import json
+import shlex
+from argparse import Namespace
+from typing import Any
+
+import pandas as pd
+
+from pybnp import data_gen
+from pybnp.cli.exits import Exit
+from pybnp.cli.folders import make_writable, refuse_existing
+from pybnp.storage.atomic import write_text
+from pybnp.storage.csv_files import write_csv
+
+_STUDY = "study.toml"
+# Each generator takes the number of units first.
+_GENERATORS: dict[str, tuple[Any, int]] = {
+    "choice": (data_gen.choice_panel, 300),
+    "density": (data_gen.mixture_points, 1000),
+    "regression": (data_gen.regression_panel, 300),
+    "probit": (data_gen.probit_panel, 300),
+    "tobit": (data_gen.tobit_panel, 300),
+    "funnel": (data_gen.crm_logs, 300),
+    "rates": (data_gen.rates, 100),
+}
+
+
+def simulate(options: Namespace) -> Exit:
+    generator, units = _GENERATORS[options.model]
+    sim = generator(units if options.units is None else options.units, seed=options.seed)
+    tables, sections = {"data": sim.data}, {}
+    keys = {"model": options.model, "data": "data.csv", **sim.arguments, "seed": options.seed}
+    if options.model != "rates":
+        sections["heterogeneity"] = {"kind": "dp"}
+    if options.model == "funnel":
+        # A CRM has logs, not the prepared table, so the study starts from those.
+        tables = {"stages": sim.stage_log, "activities": sim.activities, "leads": sim.leads}
+        tables = {name: table.reset_index(drop=True) for name, table in tables.items()}
+        logs = {name: f"{name}.csv" for name in tables}
+        stated = {"lead": keys["lead"], "order": sim.order, "lost": "lost", "as_of": sim.as_of}
+        sections["prepare"] = logs | stated
+        keys = {name: keys[name] for name in ("model", "formula", "unit", "seed")}
+    tables |= _truth_tables(sim.truth)
+
+    paths = {name: options.out / f"{name}.csv" for name in tables}
+    refuse_existing([options.out / _STUDY, *paths.values()], options.overwrite)
+    make_writable(options.out)
+    for name, table in tables.items():
+        write_csv(table, paths[name], options.overwrite)
+    parts = [_toml(keys), *(f"[{name}]\n{_toml(section)}" for name, section in sections.items())]
+    write_text("\n".join(parts), options.out / _STUDY, options.overwrite)
+    study, results = (shlex.quote(str(options.out / name)) for name in (_STUDY, "results"))
+    print(f"Wrote {', '.join(path.name for path in paths.values())} and {_STUDY}. Next:")
+    print(f"  pybnp fit {study} --out {results}")
+    return Exit.DONE
+
+
+def _truth_tables(truth: Any) -> dict[str, pd.DataFrame]:
+    if isinstance(truth, data_gen.RatesTruth):
+        return {"true_units": truth.rates.to_frame()}
+    segments = pd.concat([truth.shares.rename("share"), truth.segment_coefficients], axis=1)
+    units = pd.concat([truth.memberships.rename("segment"), truth.unit_coefficients], axis=1)
+    return {"true_segments": segments, "true_units": units}
+
+
+def _toml(keys: dict[str, Any]) -> str:
+    """JSON spells these values as TOML does. A key that is None is left to its default."""
+    lines = (
+        f"{name} = {json.dumps(value, default=str)}\n"
+        for name, value in keys.items()
+        if value is not None
+    )
+    return "".join(lines)

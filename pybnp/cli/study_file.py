@@ -1,0 +1,134 @@
+"""Study files: TOML whose keys are a fit function's arguments.
+
+Only plain values come out of one. Names choose from the tables here, and formulas go through the
+same closed list of functions as any other.
+"""
+
+import tomllib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import pybnp
+from pybnp.cli.columns import all_columns, id_columns, with_defaults
+from pybnp.cli.keys import check_keys, choose
+from pybnp.cli.parser import MODELS
+from pybnp.conjugate import BetaPrior, beta_prior
+from pybnp.engines.settings import Settings
+from pybnp.errors import DataError
+from pybnp.model.heterogeneity import DP, HDP, FiniteMixture, Normal, Pooled
+from pybnp.model.prior import Prior
+from pybnp.tables.read import SUFFIXES, Data, open_text, read_table
+
+_KINDS = {"pooled": Pooled, "normal": Normal, "finite_mixture": FiniteMixture, "dp": DP, "hdp": HDP}
+_SETTINGS = [own.name for own in fields(Settings)]
+
+
+@dataclass
+class _Files:
+    """Finds the tables that a study file names, and remembers them."""
+
+    folder: Path
+    seen: list[Path] = field(default_factory=list)
+
+    def table(
+        self,
+        given: Any,
+        key: str,
+        columns: Callable[[], Sequence[str]] = list,
+        ids: Sequence[str] = (),
+        optional: Sequence[str] = (),
+    ) -> Data:
+        """A path or, where the entry says how to read it, the table with those `columns`."""
+        entry = dict(given) if isinstance(given, dict) else {"path": given}
+        check_keys(entry, read_table, f"in {key}", hidden=("columns", "optional", "ids", "by_line"))
+        if not isinstance(entry["path"], str):
+            raise DataError(f"{key} must be the name of a file, in quotes, not {given!r}.")
+        path = self.folder / Path(entry.pop("path")).expanduser()
+        self.seen.append(path)
+        return read_table(path, columns(), optional=optional, ids=ids, **entry) if entry else path
+
+
+@dataclass(frozen=True)
+class StudyFile:
+    """A checked and prepared study, how to sample it, and the files that it came from."""
+
+    study: Any
+    settings: Settings
+    inputs: list[Path]
+
+
+def read_study(path: Path) -> StudyFile:
+    """Read a study file and prepare its data. Nothing is compiled or sampled."""
+    try:
+        keys = tomllib.loads(open_text(path).read())
+    except tomllib.TOMLDecodeError as error:
+        hint = " Write a path with / or in single quotes." * ("\\" in str(error))
+        raise DataError(f"{path.name} is not valid TOML: {error}.{hint}") from None
+    model = choose(keys.pop("model", None), MODELS, f"In {path.name}, model")
+    function, files = getattr(pybnp, f"fit_{model}"), _Files(path.parent, [path])
+    logs = _section(keys, "prepare") if model == "funnel" else None
+    if logs is not None:
+        if "data" in keys:
+            raise DataError(f"{path.name} has both data and [prepare]. Keep one of them.")
+        shared = {name: logs[name] for name in ("lead", "timezone") if name in logs}
+        keys = shared | keys | {"data": None}
+        logs = {name: keys[name] for name in ("as_of", *shared) if name in keys} | logs
+    also = ["model", *["prepare"] * (model == "funnel")]
+    check_keys(keys, function, f"in {path.name}", hidden=["executor"], also=also)
+    settings = Settings(**{name: keys.pop(name) for name in _SETTINGS if name in keys})
+
+    if (section := _section(keys, "heterogeneity")) is not None:
+        keys["heterogeneity"] = _heterogeneity(section)
+    if (section := _section(keys, "prior")) is not None:
+        kind: Any = Prior
+        if model == "rates":
+            kind = BetaPrior if set(section) & set("rsuv") else beta_prior
+        keys["prior"] = _call(kind, section, "prior")
+    covariates = keys.get("unit_covariates")
+    if isinstance(covariates, dict) or Path(str(covariates)).suffix.lower() in SUFFIXES:
+        unit = [keys["unit"]] if "unit" in keys else []
+        keys["unit_covariates"] = files.table(covariates, "unit_covariates", lambda: unit, unit)
+    if logs is None:
+        named = with_defaults(keys, f"fit_{model}")
+        ids = id_columns(named)
+        keys["data"] = files.table(keys["data"], "data", lambda: all_columns(named), ids)
+    else:
+        keys["data"] = _prepared(logs, files)
+    return StudyFile(function.study(**keys), settings, files.seen)
+
+
+def _section(keys: dict[str, Any], name: str) -> dict[str, Any] | None:
+    section = keys.pop(name, None)
+    if name == "heterogeneity" and isinstance(section, str):
+        return {"kind": section}
+    if not isinstance(section, dict | None):
+        raise DataError(f"{name} must be a table, headed [{name}].")
+    return section
+
+
+def _heterogeneity(section: dict[str, Any]) -> Any:
+    kind = _KINDS[choose(section.pop("kind", None), _KINDS, "In [heterogeneity], kind")]
+    return _call(kind, section, "heterogeneity")
+
+
+def _call(function: Callable[..., Any], section: dict[str, Any], name: str) -> Any:
+    # In TOML, everything below a heading belongs to it, which is easy to forget.
+    if strays := [key for key in section if key in _SETTINGS]:
+        raise DataError(f"{strays[0]} is under [{name}]. Move it above the first [heading].")
+    check_keys(section, function, f"under [{name}]")
+    return function(**section)
+
+
+def _prepared(logs: dict[str, Any], files: _Files) -> Data:
+    """The funnel table that the CRM exports under [prepare] make."""
+    check_keys(logs, pybnp.prepare_funnel, "under [prepare]")
+    lead, dates = [logs["lead"]], logs.get("dates", [])
+    others = [logs.get(name, name) for name in ("stage", "time", "activity", "activity_time")]
+    others += [*(dates.values() if isinstance(dates, dict) else dates), *logs.get("keep", [])]
+    for key in ("stages", "activities", "leads"):
+        if key in logs:
+            several = logs[key] if isinstance(logs[key], list) else [logs[key]]
+            logs[key] = [files.table(one, key, lambda: lead, lead, others) for one in several]
+    return pybnp.prepare_funnel(**logs)

@@ -1,0 +1,79 @@
+"""The only classes that a file can hold, by the names that files use for them.
+
+A name here is part of the format and never changes; the class behind it may move or be renamed. An
+object is stored as the arguments of its constructor, which it must keep as attributes of the same
+names. Changing those changes the format: see `migrations`.
+"""
+
+from pybnp.conjugate import BetaPrior
+from pybnp.engines.posterior import Posterior
+from pybnp.engines.verdict import Verdict
+from pybnp.funnel.fit import FunnelFit
+from pybnp.model.heterogeneity import DP, HDP, FiniteMixture, Mixture, Normal, Pooled
+from pybnp.model.model import Draws
+from pybnp.model.prior import BaseMeasure, Prior
+from pybnp.model.scale import Scale
+from pybnp.rates.posterior import RatesPosterior
+from pybnp.rates.result import RatesFit
+from pybnp.rates.table import CountLayout, Counts
+from pybnp.results.fit import Specification
+from pybnp.studies.choice import ChoiceFit, MultinomialProbitFit
+from pybnp.studies.density import DensityFit
+from pybnp.studies.regression import ProbitFit, RegressionFit, TobitFit
+from pybnp.tables.brands import BrandLayout
+from pybnp.tables.choice import ChoiceLayout
+from pybnp.tables.coding import Coding
+from pybnp.tables.covariates import Covariates
+from pybnp.tables.leads import LeadLayout
+from pybnp.tables.points import PointLayout
+from pybnp.tables.regression import Outcome, RowLayout
+from pybnp.tables.spells import FunnelColumns
+from pybnp.tables.tasks import TaskColumns
+from pybnp.tables.units import UnitLayout, Units
+
+FITS: dict[str, type] = {
+    "choice fit": ChoiceFit,
+    "density fit": DensityFit,
+    "funnel fit": FunnelFit,
+    "multinomial probit fit": MultinomialProbitFit,
+    "probit fit": ProbitFit,
+    "rates fit": RatesFit,
+    "regression fit": RegressionFit,
+    "tobit fit": TobitFit,
+}
+
+CLASSES: dict[str, type] = {
+    **FITS,
+    # What was asked for.
+    "specification": Specification,
+    "pooled": Pooled,
+    "normal": Normal,
+    "finite mixture": FiniteMixture,
+    "dp": DP,
+    "hdp": HDP,
+    "prior": Prior,
+    "beta prior": BetaPrior,
+    # How tables are read.
+    "brand layout": BrandLayout,
+    "choice layout": ChoiceLayout,
+    "count layout": CountLayout,
+    "lead layout": LeadLayout,
+    "point layout": PointLayout,
+    "row layout": RowLayout,
+    "unit layout": UnitLayout,
+    "coding": Coding,
+    "covariates": Covariates,
+    "funnel columns": FunnelColumns,
+    "outcome": Outcome,
+    "task columns": TaskColumns,
+    # What was learned.
+    "units": Units,
+    "counts": Counts,
+    "posterior": Posterior,
+    "rates posterior": RatesPosterior,
+    "base measure": BaseMeasure,
+    "draws": Draws,
+    "mixture": Mixture,
+    "scale": Scale,
+    "verdict": Verdict,
+}

@@ -1,0 +1,69 @@
+"""Saving a fit as one NetCDF file, and loading it. docs/saving.md describes the format."""
+
+import json
+import platform
+from dataclasses import is_dataclass
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from pybnp.errors import DataError
+from pybnp.storage import netcdf
+from pybnp.storage.atomic import FilePath
+from pybnp.storage.classes import CLASSES, FITS
+
+_HOLDS = "a fit"
+_LIBRARIES = ("numpy", "scipy", "pandas", "numba", "xarray", "arviz-stats")
+
+
+def save(fit: Any, path: FilePath, overwrite: bool = False) -> None:
+    """Write a fit atomically. An existing file raises `FileExistsError` unless `overwrite`."""
+    if type(fit) not in FITS.values():
+        raise TypeError(f"Only pybnp's own fits can be saved, not a {type(fit).__name__}.")
+    tree, specification = _portable(fit.to_arviz()), fit.specification
+    versions = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+    tree.attrs = {
+        "function": specification.function,
+        "arguments": json.dumps(specification.arguments, default=_in_words, skipkeys=True),
+        "data_hash": specification.data_hash,
+        # As text, because a seed may be too large for any of NetCDF's integers.
+        "seed": str(fit.posterior.seed),
+        "engine": fit.posterior.engine,
+        "converged": int(fit.diagnostics.converged),
+        "versions": json.dumps(versions),
+    }
+    # A funnel's `at` moves its date without going through its constructor.
+    value = {"fit": fit, "days_later": getattr(fit, "_days_later", 0.0)}
+    netcdf.write(path, _HOLDS, value, CLASSES, overwrite, tree)
+
+
+def load(path: FilePath) -> Any:
+    """Open a saved fit. It needs no toolchain, and nothing in the file is run as code."""
+    value = netcdf.read(path, _HOLDS, CLASSES)
+    fit = value.get("fit") if isinstance(value, dict) else None
+    if fit is None or type(fit) not in FITS.values():
+        raise DataError(f"{path} holds no fit.")
+    if value.get("days_later"):
+        fit._days_later = value["days_later"]
+    return fit
+
+
+def _portable(tree: Any) -> Any:
+    """ArviZ's groups, with only such names and labels as NetCDF allows."""
+    for name, group in tree.children.items():
+        data = group.to_dataset()
+        labels = {
+            axis: np.array([str(label).replace("\0", "") for label in along.to_numpy()])
+            for axis, along in data.coords.items()
+            if along.dtype.kind not in "iuf"
+        }
+        tree[name].dataset = data.assign_coords(labels)
+    return tree
+
+
+def _in_words(value: Any) -> Any:
+    """For people who look at the file. `load` reads the exact values from elsewhere in it."""
+    if is_dataclass(value):
+        return {"kind": type(value).__name__, **vars(value)}
+    return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -1,0 +1,155 @@
+"""Each kind of study, cut in two around its Stan run: what starts the chains, and what follows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pybnp.engines.nuts.data import Preconditioner, stan_data
+from pybnp.engines.nuts.parameters import Parameters
+from pybnp.engines.nuts.sampler import StanChain, StanSampler
+from pybnp.engines.posterior import finish, run_pilot, stan_run, with_prior
+from pybnp.engines.run import Run, _thinning
+from pybnp.engines.settings import Settings
+from pybnp.engines.workers import workers
+from pybnp.likelihoods.points import Points
+from pybnp.model.heterogeneity import Mixture
+from pybnp.model.prior import BaseMeasure, Prior
+from pybnp.model.scale import Scale
+from pybnp.rates import chains as rate_chains
+from pybnp.rates.fit import RatesStudy
+from pybnp.rates.posterior import FIRST_DRAWS, RatesPosterior
+from pybnp.storage.values import field_names
+from pybnp.studies.density import PointStudy
+from pybnp.studies.study import Study
+
+_REASON = "exported and run by CmdStan"
+# An exported run cannot go on until it passes, so it is given room: Stan's draws for each of the
+# pilot's that the checks would need.
+_DRAWS_PER_PILOT_DRAW = 4
+
+
+@dataclass(frozen=True)
+class Start:
+    """What CmdStan needs: a program's name, its data, and each chain's arguments by name."""
+
+    program: str
+    data: dict[str, Any]
+    arguments: dict[str, list[str]]
+    draws: int
+
+
+@dataclass(frozen=True)
+class PendingMixture:
+    """A mixture's study, less its likelihood, which the table and the scale make again."""
+
+    study_class: type
+    study_fields: dict[str, Any]
+    scale: Scale
+    mixture: Mixture
+    base: BaseMeasure
+    maps: Preconditioner
+    parameters: Parameters  # any chain's, for their shapes
+
+    @classmethod
+    def start(
+        cls, study: Study[Any], settings: Settings, seed: int, folder: Path, names: Sequence[str]
+    ) -> tuple["PendingMixture", Start]:
+        """Run each chain's pilot, and write its start and metric into `folder`."""
+        with workers(settings.chains, settings.executor) as pool:
+            model, origin = with_prior(study.model(), study.prior or Prior(), study.terms, settings)
+            pilot = run_pilot(model, origin, seed, settings, pool)
+        run = stan_run(pilot)
+        sampler, model = run.sampler, run.sampler.model
+        assert isinstance(sampler, StanSampler)
+        needed = pilot.kept * settings.min_ess / max(pilot.verdict(100).min_ess, 1)
+        most = sampler.max_draws * max(settings.min_ess / 100, 1)
+        draws = settings.draws or int(np.clip(_DRAWS_PER_PILOT_DRAW * needed, FIRST_DRAWS, most))
+        arguments = {
+            name: sampler.prepare(chain, draws, folder, name)
+            for name, chain in zip(names, run.chains, strict=True)
+        }
+        study = _without_tables(study)
+        fields = {name: getattr(study, name) for name in field_names(type(study))}
+        del fields["likelihood"]
+        pending = cls(
+            type(study),
+            fields,
+            model.likelihood.scale,
+            model.mixture,
+            model.base,
+            sampler.maps,
+            run.chains[0].parameters,
+        )
+        data = stan_data(model, sampler.maps)
+        return pending, Start(model.likelihood.program, data, arguments, draws)
+
+    def finish(self, outputs: Sequence[Path], draws: int, seed: int, min_ess: float) -> Any:
+        """The fit, from each chain's CSV file of `draws` draws."""
+        table, kind = self.study_fields["table"], self.study_fields["kind"]
+        points = self.study_class is PointStudy
+        likelihood = Points(table.values) if points else kind.likelihood(table, self.scale)
+        study = self.study_class(likelihood=likelihood, **self.study_fields)
+        asked = study.model()
+        sampler = StanSampler(replace(asked, mixture=self.mixture, base=self.base), self.maps)
+        thinning = _thinning(sampler.model, draws, len(outputs))
+        chains = [
+            StanChain(self.parameters, np.empty(0), None, rng) for rng in _rngs(seed, outputs)
+        ]
+        batches = [
+            [sampler.collect(chain, output, 0, thinning)[1]]
+            for chain, output in zip(chains, outputs, strict=True)
+        ]
+        run = Run(sampler, chains, batches, draws)
+        return study.result(finish(run, run.verdict(min_ess), asked.mixture, _REASON, seed))
+
+
+@dataclass(frozen=True)
+class PendingRates:
+    """A beta-binomial, which needs no pilot."""
+
+    study: RatesStudy[Any]
+
+    @classmethod
+    def start(
+        cls,
+        study: RatesStudy[Any],
+        settings: Settings,
+        seed: int,
+        folder: Path,
+        names: Sequence[str],
+    ) -> tuple["PendingRates", Start]:
+        model = study.model()
+        draws = settings.draws or max(FIRST_DRAWS, int(10 * settings.min_ess / settings.chains))
+        arguments = {
+            name: rate_chains.prepare(model, rng, draws, folder, name)
+            for name, rng in zip(names, np.random.default_rng(seed).spawn(len(names)), strict=True)
+        }
+        start = Start(rate_chains.PROGRAM, model.stan_data(), arguments, draws)
+        return cls(_without_tables(study)), start
+
+    def finish(self, outputs: Sequence[Path], draws: int, seed: int, min_ess: float) -> Any:
+        model = self.study.model()
+        chains = [
+            rate_chains.collect(model, output, rng)
+            for output, rng in zip(outputs, _rngs(seed, outputs), strict=True)
+        ]
+        return self.study.result(RatesPosterior.of(chains, min_ess, "stan", _REASON, seed))
+
+
+def _rngs(seed: int, outputs: Sequence[Path]) -> list[np.random.Generator]:
+    """A stream for each chain's labels, apart from those that started the chains."""
+    return np.random.default_rng([seed, 1]).spawn(len(outputs))
+
+
+def _without_tables(study: Any) -> Any:
+    """The folder travels, so the columns that the model does not use stay behind."""
+    arguments = {
+        name: "a table" if isinstance(value, pd.DataFrame | Path) else value
+        for name, value in study.arguments.items()
+        if name != "data"
+    }
+    return replace(study, arguments=arguments)

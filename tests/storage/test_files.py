@@ -1,0 +1,191 @@
+import inspect
+import json
+import shutil
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from oracle import QUIET
+
+import pybnp as bnp
+from pybnp import data_gen
+from pybnp.model.model import State
+from pybnp.results.fit import Fit
+from pybnp.storage import migrations, netcdf
+from pybnp.storage.classes import CLASSES, FITS
+from pybnp.storage.values import field_names
+
+pytestmark = pytest.mark.filterwarnings("ignore::pybnp.ConvergenceWarning")
+FIXTURES = Path(__file__).with_name("fixtures")
+CURRENT = FIXTURES / f"format-{migrations.FORMAT}.nc"
+SHORT = {"engine": "gibbs", "chains": 1, "draws": 16, **QUIET}
+POOLED = {"heterogeneity": bnp.Pooled()}
+
+
+def markets():
+    population = replace(data_gen.THREE_SEGMENTS, n_markets=2)
+    sim = data_gen.choice_panel(12, 6, population=population, seed=1)
+    sim.data["household"] = sim.data["household"].map("{:03d}".format)
+    sim.data["market"] = sim.data["market"].map({1: 7, 2: "North/East"})
+    traits = {"household": sim.data["household"].unique(), "age": range(12), "sex": ["f", "m"] * 6}
+    return sim, {
+        "heterogeneity": bnp.HDP("market", types=True, truncation=4, type_truncation=2),
+        "unit_covariates": pd.DataFrame(traits).astype({"sex": "category"}),
+        "signs": {"price": "-"},
+        "prior": bnp.Prior(kappa=0.3, mean=np.zeros(4)),
+    }
+
+
+def funnel():
+    sim = data_gen.crm_logs(20, 150, seed=1)
+    sim.data["stage"] = sim.data["stage"].astype("category").cat.rename_categories("{}/ü".format)
+    return sim, {"formula": "~ rank", **POOLED}
+
+
+CASES = {
+    "choice": ("choice", markets),
+    "kernel": (
+        "choice",
+        lambda: (data_gen.choice_panel(8, 5, 3, seed=1), {"kernel": "probit"} | POOLED),
+    ),
+    "density": (
+        "density",
+        lambda: (data_gen.mixture_points(40, seed=1), {"heterogeneity": bnp.FiniteMixture(2)}),
+    ),
+    "regression": (
+        "regression",
+        lambda: (
+            data_gen.regression_panel(8, 8, seed=1),
+            {"formula": "y ~ scale(price) + advertising", "heterogeneity": bnp.Normal()},
+        ),
+    ),
+    "probit": ("probit", lambda: (data_gen.probit_panel(8, 8, seed=1), POOLED)),
+    "tobit": ("tobit", lambda: (data_gen.tobit_panel(8, 8, seed=1), POOLED | {"upper": np.inf})),
+    "funnel": ("funnel", funnel),
+    "rates": ("rates", lambda: (data_gen.rates(8, seed=1), {"prior": bnp.beta_prior(0.2, 0.01)})),
+}
+
+
+@cache
+def fitted(case):
+    model, make = CASES[case]
+    sim, own = make()
+    return getattr(bnp, f"fit_{model}")(sim.data, **sim.arguments | own, **SHORT), sim.data
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_loaded_fit_gives_the_same_answers(case, tmp_path, monkeypatch):
+    fit, data = fitted(case)
+    fit.save(tmp_path / "fit.nc")
+    monkeypatch.setattr("subprocess.Popen", None)
+    loaded = bnp.load(tmp_path / "fit.nc")
+    assert type(loaded) is type(fit) and loaded.study is None
+    assert loaded.summary() == fit.summary()
+    assert repr(loaded.specification) == repr(fit.specification)
+    tables = ["coefficients", "unit_coefficients", "segments", "memberships"]
+    tables += ["markets", "market_types", "covariate_effects"] * (case == "choice")
+    for name in filter(lambda name: hasattr(fit, name), tables):
+        pd.testing.assert_frame_equal(
+            getattr(loaded, name)(), getattr(fit, name)(), check_exact=True
+        )
+    rows = data.head(24)
+    pd.testing.assert_frame_equal(loaded.predict(rows), fit.predict(rows), check_exact=True)
+    loaded.save(tmp_path / "fit.nc", overwrite=True)
+
+
+def test_every_kind_of_fit_can_be_saved_and_is_tried():
+    def kinds(parent):
+        own = [kind for kind in parent.__subclasses__() if kind.__module__.startswith("pybnp.")]
+        return {*own, *(kind for child in own for kind in kinds(child))}
+
+    assert {kind for kind in kinds(Fit) if "title" in vars(kind)} <= set(FITS.values())
+    assert {type(fitted(case)[0]) for case in CASES} == set(FITS.values())
+
+
+def test_a_funnel_keeps_its_later_date(tmp_path):
+    fit, data = fitted("funnel")
+    later = fit.at(pd.Timestamp(fit.layout.as_of) + pd.Timedelta(days=40))
+    later.save(tmp_path / "fit.nc")
+    loaded = bnp.load(tmp_path / "fit.nc")
+    pd.testing.assert_frame_equal(loaded.predict(data), later.predict(data), check_exact=True)
+
+
+def test_arviz_opens_the_file_and_it_describes_itself(tmp_path):
+    from arviz_base import convert_to_datatree
+
+    fit, _ = fitted("regression")
+    fit.save(tmp_path / "fit.nc")
+    with convert_to_datatree(str(tmp_path / "fit.nc")) as tree:
+        xr.testing.assert_equal(tree["posterior"].dataset, fit.to_arviz()["posterior"].dataset)
+        assert json.loads(tree.attrs["arguments"])["heterogeneity"]["kind"] == "Normal"
+        assert json.loads(tree.attrs["versions"])["numpy"] == np.__version__
+        assert (tree.attrs["seed"], tree.attrs["pybnp_version"]) == ("1", bnp.__version__)
+        assert tree.attrs["data_hash"] == fit.study.data_hash()
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        fit.save(tmp_path / "fit.nc")
+
+
+@pytest.mark.parametrize("version", range(1, migrations.FORMAT + 1))
+def test_the_files_of_every_release_still_open(version):
+    path = FIXTURES / f"format-{version}.nc"
+    fit, stored = bnp.load(path), json.loads(path.with_suffix(".json").read_text())
+    predicted = fit.predict(pd.DataFrame(stored["rows"])).reset_index(drop=True)
+    pd.testing.assert_frame_equal(predicted, pd.DataFrame(stored["predictions"]), rtol=1e-6)
+    np.testing.assert_allclose(fit.coefficients(), pd.DataFrame(stored["coefficients"]))
+    np.testing.assert_allclose(fit.segments()["share"], stored["shares"])
+    assert fit.memberships()["segment"].to_dict() == stored["memberships"]
+    assert path.stat().st_size < 300_000
+
+
+def test_what_is_stored_has_not_changed_under_the_same_format():
+    """If this fails, write a migration: see pybnp/storage/migrations.py."""
+    classes = CLASSES | {"draw": State}
+    for name, stored in json.loads(CURRENT.with_suffix(".json").read_text())["fields"].items():
+        assert set(stored) <= set(field_names(classes[name])), name
+        inspect.signature(classes[name]).bind(**dict.fromkeys(stored))
+
+
+def test_migrations_run_on_older_files(monkeypatch):
+    def renumber(contents, arrays):
+        return json.loads(json.dumps(contents).replace('"seed": 1', '"seed": 99'))
+
+    monkeypatch.setattr(migrations, "MIGRATIONS", [*migrations.MIGRATIONS, renumber])
+    assert bnp.load(CURRENT).posterior.seed == 99
+
+
+@pytest.mark.parametrize("share", [0, 0.0001, 0.5, 0.999])
+def test_a_truncated_file(tmp_path, share):
+    whole = CURRENT.read_bytes()
+    (tmp_path / "fit.nc").write_bytes(whole[: int(share * len(whole))])
+    with pytest.raises(bnp.DataError, match=r"fit\.nc is cut short or damaged"):
+        bnp.load(tmp_path / "fit.nc")
+
+
+def test_changed_numbers_and_newer_formats(tmp_path):
+    path = shutil.copy(CURRENT, tmp_path / "fit.nc")
+    with h5py.File(path, "r+") as file:
+        file["pybnp/contents"][100] += 1
+    with pytest.raises(bnp.DataError, match="damaged"):
+        bnp.load(path)
+    with h5py.File(path, "r+") as file:
+        file.attrs["pybnp_format"] = migrations.FORMAT + 1
+    with pytest.raises(bnp.DataError, match="Upgrade pybnp"):
+        bnp.load(path)
+
+
+def test_foreign_files(tmp_path):
+    (tmp_path / "text").write_text("unit,successes\n")
+    xr.Dataset({"x": ("n", [1])}).to_netcdf(tmp_path / "other", engine="h5netcdf")
+    for name in ("text", "other"):
+        with pytest.raises(bnp.DataError, match="not a fit that pybnp saved"):
+            bnp.load(tmp_path / name)
+    netcdf.write(tmp_path / "later", "a fit", bnp.DP(), {"new prior": bnp.DP}, overwrite=False)
+    with pytest.raises(bnp.DataError, match=r"does not know \('new prior'\)"):
+        bnp.load(tmp_path / "later")
+    with pytest.raises(bnp.DataError, match="no file"):
+        bnp.load(tmp_path / "absent")
