@@ -1,7 +1,8 @@
 """The multinomial probit as the engines sample it, with GHK's levels as parameters."""
 
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,15 +16,9 @@ from pybnp.numerics import products_by_group, sum_by_group
 # The most numbers that the derivatives of all patterns' roots may take.
 _MAX_DERIVATIVES = 20_000_000
 _NUDGE = 1e-6
-
-
-class _Point(NamedTuple):
-    """The covariance's parameters, with the normal that a Newton step would fit there."""
-
-    free: Floats
-    log_density: float
-    newton_step: Floats
-    metric_root: Floats
+_STEPS, _STEP_SIZES = 3, (0.8, 1.9)
+# A trajectory that leaves this box has diverged, and exp would overflow soon after.
+_FARTHEST = 50.0
 
 
 class AugmentedProbit(MultinomialProbit):
@@ -88,7 +83,7 @@ class AugmentedProbit(MultinomialProbit):
         return self._by_unit([(walk.log_weight, walk.by_leads()) for walk in walks])
 
     def draw_shared(self, coefficients: Floats, shared: Floats, rng: np.random.Generator) -> Floats:
-        """Offer each task fresh levels, then move the covariance by a noisy Newton step."""
+        """Offer each task fresh levels, then move the covariance given them."""
         if not len(shared):
             return shared
         utilities = self._rows.predictors(coefficients)
@@ -101,44 +96,67 @@ class AugmentedProbit(MultinomialProbit):
             accepted = places[:, -rng.standard_exponential(len(gain)) < gain]
             result[accepted] = fresh[accepted]
 
-        log_levels = self._log_levels(result)
-        here = self._point(result[: self.errors.n_free], leads, log_levels)
-        # A full step nearly draws from the conditional. Short ones serve where that is skewed.
-        reach = rng.uniform(0.1, 1.0) ** 2
-        noise = np.linalg.solve(here.metric_root.T, rng.standard_normal(len(here.free)))
-        free = here.free + reach * here.newton_step + np.sqrt(reach * (2 - reach)) * noise
-        try:
-            there = self._point(free, leads, log_levels)
-        except np.linalg.LinAlgError:
-            return result
-        gain = _log_flow(there, here, reach) - _log_flow(here, there, reach)
-        if -rng.standard_exponential() < gain:
-            result[: len(free)] = free
+        if count := self.errors.n_free:
+            result[:count] = self._glide(result[:count], leads, self._log_levels(result), rng)
         return result
 
-    def _point(self, free: Floats, leads: list[Floats], log_levels: list[list[Floats]]) -> _Point:
-        """The metric is the sum of the squares of the tasks' gradients, so it needs no tuning.
+    def _glide(
+        self,
+        free: Floats,
+        leads: list[Floats],
+        levels: list[list[Floats]],
+        rng: np.random.Generator,
+    ) -> Floats:
+        """One Hamiltonian transition of the covariance's parameters, with nothing to tune.
 
-        Differences serve for the roots' derivatives, since they only shape a proposal.
+        The metric is the sum of squares of the tasks' gradients at independent errors. It may not
+        depend on where the chain is, so a random step size makes up for the difference.
         """
-        errors = self.errors
-        nudged = free + _NUDGE * np.eye(len(free) + 1, len(free), -1)
-        split, prior = errors.split(nudged), errors.log_prior(nudged)
-        log_density, gradient = prior[0], (prior[1:] - prior[0]) / _NUDGE
-        metric = np.diag(errors.prior_information)
-        for group, own, levels in zip(self._choices, leads, log_levels, strict=True):
+        metric = np.diag(self.errors.prior_information)
+        for _, scores, pattern, jacobians in self._walks(_nudged(0 * free), leads, levels):
+            squares = products_by_group(scores, scores, pattern, len(jacobians))
+            metric += np.tensordot(jacobians, squares @ jacobians, ([0, 1], [0, 1]))
+        spread = np.linalg.inv(np.linalg.cholesky(metric))
+
+        def climb(position: Floats) -> tuple[float, Floats]:
+            nudged = _nudged(position)
+            prior = self.errors.log_prior(nudged)
+            height, slope = prior[0], (prior[1:] - prior[0]) / _NUDGE
+            for total, scores, pattern, jacobians in self._walks(nudged, leads, levels):
+                by_pattern = sum_by_group(scores, pattern, len(jacobians))
+                height += total
+                slope += by_pattern.T.ravel() @ jacobians.reshape(-1, len(free))
+            return height, spread @ slope
+
+        size = np.exp(rng.uniform(*np.log(_STEP_SIZES))) / len(free) ** 0.25
+        momentum, position = rng.standard_normal(len(free)), free
+        height, slope = climb(position)
+        energy = momentum @ momentum / 2 - height
+        for _ in range(_STEPS):
+            momentum = momentum + size / 2 * slope
+            position = position + size * momentum @ spread
+            if not np.abs(position).max() < _FARTHEST:
+                return free
+            height, slope = climb(position)
+            momentum = momentum + size / 2 * slope
+        gain = energy + height - momentum @ momentum / 2
+        return position if -rng.standard_exponential() < gain else free
+
+    def _walks(
+        self, nudged: Floats, leads: list[Floats], levels: list[list[Floats]]
+    ) -> Iterator[tuple[float, Floats, Ints, Floats]]:
+        """By group: its log weight, the (f, n) derivatives by its roots, and each task's pattern.
+
+        Last come the roots' derivatives by the parameters, (patterns, f, n_free). Differences
+        serve for those, since they only shape a proposal.
+        """
+        split = self.errors.split(nudged)
+        for group, own, log_levels in zip(self._choices, leads, levels, strict=True):
             roots = group.pattern_roots(*split)
-            walk = Walk(own, roots[..., 0].take(group.pattern, axis=2), levels)
+            walk = Walk(own, roots[..., 0].take(group.pattern, axis=2), log_levels)
             lower = roots[np.tri(group.n_rivals, dtype=bool)].swapaxes(0, 1)
             jacobians = (lower[..., 1:] - lower[..., :1]) / _NUDGE
-            scores, count = walk.by_roots(), len(jacobians)
-            flat = jacobians.reshape(-1, len(free))
-            squares = products_by_group(scores, scores, group.pattern, count)
-            log_density += walk.log_weight.sum()
-            gradient += sum_by_group(scores, group.pattern, count).T.ravel() @ flat
-            metric += flat.T @ (squares @ jacobians).reshape(flat.shape)
-        step = np.linalg.solve(metric, gradient)
-        return _Point(free, log_density, step, np.linalg.cholesky(metric))
+            yield walk.log_weight.sum(), walk.by_roots(), group.pattern, jacobians
 
     def stan_cost(self) -> float:
         patterns = sum(group.brands.size * len(group.brands) for group in self._choices)
@@ -168,8 +186,6 @@ class AugmentedProbit(MultinomialProbit):
         }
 
 
-def _log_flow(start: _Point, end: _Point, reach: float) -> float:
-    """The log density of being at `start` and proposing `end`."""
-    miss = (end.free - start.free - reach * start.newton_step) @ start.metric_root
-    log_height = np.log(np.diag(start.metric_root)).sum()
-    return start.log_density + log_height - 0.5 * miss @ miss / (reach * (2 - reach))
+def _nudged(free: Floats) -> Floats:
+    """The parameters, and then each of them a little larger in turn."""
+    return free + _NUDGE * np.eye(len(free) + 1, len(free), -1)

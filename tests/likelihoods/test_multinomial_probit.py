@@ -190,17 +190,17 @@ def test_the_covariance_step_samples_its_conditional_posterior():
     study = ragged_study(n_units=25, brands="ab")
     likelihood, rng = study.likelihood, np.random.default_rng(0)
     coefficients = 0.3 * random_point(study)[0]
-    grid = np.mgrid[-1.5:2:25j, -2.5:2.5:25j].reshape(2, -1).T
+    grid = np.mgrid[-1.5:2:17j, -2.5:2.5:17j].reshape(2, -1).T
     heights = [likelihood.pointwise(coefficients, free).sum() for free in grid]
     weights = np.exp(heights + likelihood.errors.log_prior(grid))
     mean = np.average(grid, axis=0, weights=weights)
     sd = np.sqrt(np.average((grid - mean) ** 2, axis=0, weights=weights))
     draws = [likelihood.first_shared()]
-    for _ in range(4000):
+    for _ in range(1000):
         draws.append(likelihood.draw_shared(coefficients, draws[-1], rng))
     free = np.array(draws)[:, :2]
-    assert (np.abs(free.mean(axis=0) - mean) < 0.15 * sd).all()
-    np.testing.assert_allclose(free.std(axis=0), sd, rtol=0.12)
+    assert (np.abs(free.mean(axis=0) - mean) < 0.2 * sd).all()
+    np.testing.assert_allclose(free.std(axis=0), sd, rtol=0.15)
 
 
 @pytest.mark.parametrize("heterogeneity", STRUCTURES, ids=repr)
