@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from itertools import islice
 from numbers import Real
 from typing import Literal, Self
 
@@ -12,7 +11,7 @@ import pandas as pd
 
 from pybnp.arrays import Floats
 from pybnp.funnel import activities
-from pybnp.funnel.forecast import Draw, Forecast, check_horizon, resampled
+from pybnp.funnel.forecast import Draw, Forecast, check_horizon, resampled, spaced_draws
 from pybnp.likelihoods.funnel import PARTS, Funnel
 from pybnp.model.scale import Scale
 from pybnp.numerics import one_thread
@@ -227,10 +226,7 @@ class FunnelFit(PredictiveFit):
         return table, Cells.of(frame, lead=names.lead).take(table.source_row)
 
     def _draws(self, table: LeadTable) -> Iterator[Draw]:
-        """Evenly spaced draws: an average over many leads needs fewer than one lead does."""
-        source = self.unit_source(table.units)
-        with one_thread():
-            yield from islice(source, 0, None, max(len(source) // _AVERAGE_DRAWS, 1))
+        return spaced_draws(self.unit_source(table.units), _AVERAGE_DRAWS)
 
     def _outlook(
         self,

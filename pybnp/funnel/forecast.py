@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from numbers import Real
 
 import numpy as np
@@ -12,6 +13,8 @@ from pybnp.arrays import Bools, Floats
 from pybnp.likelihoods.funnel import Funnel
 from pybnp.likelihoods.normal_tail import log_phi
 from pybnp.model.scale import Scale
+from pybnp.numerics import one_thread
+from pybnp.results.new_units import UnitSource
 from pybnp.tables.leads import LeadTable
 
 Days = Floats | float
@@ -36,11 +39,11 @@ class Curves:
     sigma: Floats
     hurdle: bool
 
-    def chance(self, age: Days, horizon: float) -> Floats:
+    def chance(self, age: Days, horizon: Days) -> Floats:
         """The chance of moving within `horizon` more days, which may be infinite."""
         slower = self._log_slower(age)
         ever = expit(self._log_moves + slower - self._log_never)
-        if np.isinf(horizon):
+        if np.isinf(horizon).all():
             return ever
         return ever * (1 - np.exp(np.minimum(self._log_slower(age + horizon) - slower, 0)))
 
@@ -109,6 +112,12 @@ class Forecast:
             there = replace(self.table.take(earlier), row_stage=np.full(earlier.sum(), at))
             later.append((earlier, Funnel(there, self._scale)))
         return later
+
+
+def spaced_draws(source: UnitSource, count: int) -> Iterator[Draw]:
+    """About `count` evenly spaced draws: an average over many leads needs fewer than one lead."""
+    with one_thread():
+        yield from islice(source, 0, None, max(len(source) // count, 1))
 
 
 def resampled(weighted: Iterable[tuple[Floats, Floats]], seed: int) -> Iterator[Floats]:
