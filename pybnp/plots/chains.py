@@ -7,7 +7,7 @@ import numpy as np
 
 from pybnp import arviz_bridge
 from pybnp.arrays import Floats
-from pybnp.plots.figures import BLUE, GREY, INK, Names, chosen, colour, finished, panels
+from pybnp.plots.figures import BLUE, GREY, INK, Names, chosen, colour, finished, panels, short
 from pybnp.results.intervals import bounds
 
 if TYPE_CHECKING:
@@ -167,8 +167,11 @@ def _numbers(variable: Any, judged: dict[Any, Floats]) -> list[Quantity]:
 
 def _title(quantity: Quantity) -> tuple[str, ...]:
     label = f"{quantity.name}: {quantity.element}" if quantity.element else quantity.name
-    figures = f"R-hat {quantity.rhat:.2f}, ESS {quantity.ess:,.0f}"
-    return (label,) if np.isnan(quantity.ess) else (label, figures)
+    lines = (quantity.name, quantity.element) if short(label) != label else (label,)
+    figures = (
+        "" if np.isnan(quantity.ess) else f"R-hat {quantity.rhat:.2f}, ESS {quantity.ess:,.0f}"
+    )
+    return tuple(filter(None, (*lines, figures)))
 
 
 def _chain_colours(axes: "Axes", draws: Floats) -> list[str]:

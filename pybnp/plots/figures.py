@@ -43,7 +43,7 @@ def chosen(wanted: Names, available: Iterable[str], what: str = "terms") -> list
     return list(dict.fromkeys(names))
 
 
-def short(label: object, width: int = 36) -> str:
+def short(label: object, width: int = 34) -> str:
     """A label on one line, cut in the middle: long names tend to differ at their ends."""
     text = " ".join(str(label).split())
     return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}"

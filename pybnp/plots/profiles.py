@@ -75,7 +75,7 @@ def plot_segments(
         axes.axvline(column, color="white", lw=4, zorder=0.5)
         for row, value in enumerate(means[:, column]):
             style = {"ha": "right", "va": "center", "size": 8.5, "color": INK, "in_layout": False}
-            axes.text(column + 0.95, row, number(value, like=sizes[row, 0]), None, **style)
+            axes.text(column + 0.95, row, number(value, like=sizes[row, 0]), **style)
     quiet(axes, keep=())
     axes.tick_params(length=0, labeltop=True, labelbottom=False, labelsize=9.5)
     axes.grid(False)

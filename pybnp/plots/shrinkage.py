@@ -56,6 +56,6 @@ def draw_shrinkage(
     size, alpha = np.clip(400 / np.sqrt(len(own)), 3, 22), np.clip(300 / len(own), 0.25, 0.75)
     for which, ink, label in ((~vague, BLUE, "Units"), (vague, GREY, "Too few rows to tell")):
         if which.any():
-            axes.scatter(own[which], shrunken[which], size, ink, alpha=alpha, lw=0, label=label)
+            axes.scatter(own[which], shrunken[which], s=size, c=ink, alpha=alpha, lw=0, label=label)
     axes.axhline(centre, color=GREY, lw=1, label="Population mean")
     axes.axline((centre, centre), slope=1, color=RED, ls="--", lw=1.1, label="No shrinkage")

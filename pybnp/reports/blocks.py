@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 MOST_ROWS = 500
 _OPEN_ROWS = 25
+_INTERVALS_BESIDE = 2
 _DPI, _SCREEN_DPI = 130, 96
 
 
@@ -87,20 +88,36 @@ def table(
     """A table labelled by `index`. A long one is folded. A very long one says where it stops."""
     if len(index) > MOST_ROWS:
         note = f"{note} These are the first {MOST_ROWS} of {len(index):,} rows.".strip()
+    heads, values = _spread_out(columns)
     labels = index[:MOST_ROWS].to_frame().to_numpy(dtype=object)
     rows, above = [], []
-    for own, *cells in zip(labels, *columns.values(), strict=False):
+    for own, *cells in zip(labels, *values, strict=False):
         # A label that heads several rows is written once.
         outer = list(map(str, own[:-1]))
         shown = [
             "" if outer[: place + 1] == above[: place + 1] else label
             for place, label in enumerate(outer)
         ]
-        values = [Cell(cell) if isinstance(cell, str) else cell for cell in cells]
-        rows.append(([*shown, str(own[-1])], values))
+        rows.append(([*shown, str(own[-1])], cells))
         above = outer
-    heads = [str(name or "") for name in index.names]
-    return Table(title, note, heads, list(columns), rows, folded or len(rows) > _OPEN_ROWS)
+    names = [str(name or "") for name in index.names]
+    return Table(title, note, names, heads, rows, folded or len(rows) > _OPEN_ROWS)
+
+
+def _spread_out(columns: Mapping[str, Sequence[Cell | str]]) -> tuple[list[str], list[list[Cell]]]:
+    """Heads and cells. Where there is room, intervals stand beside their values, not under them."""
+    cells = [[Cell(x) if isinstance(x, str) else x for x in own] for own in columns.values()]
+    ranged = [any(cell.small for cell in own) for own in cells]
+    if sum(ranged) > _INTERVALS_BESIDE:
+        return list(columns), cells
+    heads, values = [], []
+    for head, own, has_interval in zip(columns, cells, ranged, strict=True):
+        heads.append(head)
+        values.append([Cell(cell.value) for cell in own])
+        if has_interval:
+            heads.append("95% interval")
+            values.append([Cell("", cell.small) for cell in own])
+    return heads, values
 
 
 def estimates(frame: pd.DataFrame, write: Callable[[float], str] | None = None) -> list[Cell]:
@@ -110,7 +127,7 @@ def estimates(frame: pd.DataFrame, write: Callable[[float], str] | None = None) 
         # Enough decimals to tell the ends apart, and no more than the size needs.
         like = min(np.abs(values).max(), 10 * (values[2] - values[1]) or np.inf)
         mean, lower, upper = (write(x) if write else number(x, like) for x in values)
-        cells.append(Cell(mean, f"{lower} to {upper}" if mean else ""))
+        cells.append(Cell(mean, f"{lower} to {upper}" if values[1] < values[2] else ""))
     return cells
 
 

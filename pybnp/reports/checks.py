@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-from pybnp.plots.chains import plot_trace
 from pybnp.reports.blocks import Section, Text, picture, table
 from pybnp.results.diagnostics import Diagnostics
 from pybnp.results.wording import counted
@@ -66,7 +65,7 @@ def checks(fit: Any) -> Section:
         "Checks",
         [
             Text(text),
-            picture(plot_trace(fit, [*usual, *extra], most=_TRACES), caption),
+            picture(fit.plot_trace([*usual, *extra], most=_TRACES), caption),
             table("The weakest numbers", weakest.index, columns, folded=diagnostics.converged),
         ],
     )

@@ -34,7 +34,7 @@ def subject(fit: Any) -> str:
     if isinstance(fit, Fit) and fit.posterior.mixture.markets != "same":
         text += f" in {counted(len(fit.units.markets), 'market')}"
     return (
-        f"Fitted to {text}. Under each estimate is its 95% interval: given the model, the true "
+        f"Fitted to {text}. Each estimate comes with a 95% interval: given the model, the true "
         "value lies in it with that probability."
     )
 

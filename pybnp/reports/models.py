@@ -10,7 +10,6 @@ import pandas as pd
 from pybnp.errors import DataError
 from pybnp.funnel.activities import ASSOCIATION
 from pybnp.funnel.fit import FunnelFit
-from pybnp.plots import rates as rate_plots
 from pybnp.rates.result import RatesFit
 from pybnp.reports.blocks import (
     MOST_ROWS,
@@ -25,6 +24,7 @@ from pybnp.reports.blocks import (
 )
 from pybnp.results.wording import number, percent
 from pybnp.studies.choice import ChoiceFit
+from pybnp.studies.regression import ProbitFit
 
 # Averages over leads are taken on a sample of about this many rows, which keeps a report quick.
 _FUNNEL_ROWS = 3000
@@ -39,6 +39,15 @@ def particulars(fit: Any) -> list[Section]:
     if isinstance(fit, ChoiceFit):
         return [_attributes(fit), _errors(fit)]
     return []
+
+
+def outcome(fit: Any) -> str:
+    """What a positive coefficient raises, in this model."""
+    if isinstance(fit, FunnelFit):
+        return 'the chance of moving on ("moves" terms) or the days it takes ("time" terms)'
+    if isinstance(fit, ChoiceFit):
+        return "an alternative's appeal"
+    return "the chance of a yes" if isinstance(fit, ProbitFit) else "the outcome"
 
 
 def _attributes(fit: ChoiceFit) -> Section:
@@ -60,13 +69,15 @@ def _attributes(fit: ChoiceFit) -> Section:
         "of prices makes price more important."
     )
     worths = fit.partworths()
+    largest = worths["mean"].abs().max()
+    levels = {"Mean": estimates(worths, lambda worth: number(worth, largest))}
     note = "The appeal of each level, against the attribute's average."
     return Section(
         title,
         [
             Text(text),
             table("Importance", overall.index, columns),
-            table("Part-worths", worths.index, {"Mean": estimates(worths)}, note),
+            table("Part-worths", worths.index, levels, note),
         ],
     )
 
@@ -168,9 +179,9 @@ def _rates(fit: RatesFit) -> Section:
         [
             Text(text),
             table("The whole population", mean.index, overall, "Spread is the SD between units."),
-            picture(rate_plots.plot_shrinkage(fit), "Each dot is a unit."),
+            picture(fit.plot_shrinkage(), "Each dot is a unit."),
             table("Each unit, highest first", rates.index, columns, note),
-            picture(rate_plots.plot_density(fit), "Luck makes raw rates vary more than true ones."),
+            picture(fit.plot_density(), "Luck makes raw rates vary more than true ones."),
             table("Rates are Beta(alpha, beta)", shared.index, {"Estimate": estimates(shared)}),
         ],
     )

@@ -3,8 +3,20 @@
 import numpy as np
 import pandas as pd
 
+from pybnp.model.heterogeneity import Pooled
 from pybnp.plots.density import is_density
-from pybnp.reports.blocks import Block, Section, Text, by_segment, estimates, picture, shares, table
+from pybnp.reports.blocks import (
+    Block,
+    Cell,
+    Section,
+    Text,
+    by_segment,
+    estimates,
+    picture,
+    shares,
+    table,
+)
+from pybnp.reports.models import outcome
 from pybnp.results.fit import Fit
 from pybnp.results.wording import counted, percent
 
@@ -23,8 +35,12 @@ def segments(fit: Fit) -> Section:
         text += f"{percent(sizes['share'].iloc[0])} of the population."
     if sizes.attrs["remainder"] >= 0.005:
         text += f" Groups too small to name hold {percent(sizes.attrs['remainder'])}."
-    chances = [f"{peaks} ({percent(chance)})" for peaks, chance in count.nlargest(3).items()]
-    text += f" The likeliest counts of distinct groups, with their chances: {', '.join(chances)}."
+    chances = [
+        f"{percent(chance)} of being {peaks}"
+        for peaks, chance in count.nlargest(3).items()
+        if chance >= 0.01
+    ]
+    text += f" The number of distinct groups has a chance of {', '.join(chances)}."
     if not several:
         return Section("Segments", [Text(text)])
     members = fit.memberships().groupby("segment")["probability"]
@@ -35,8 +51,7 @@ def segments(fit: Fit) -> Section:
     }
     note = "Members are those for whom it is the likeliest segment. Certainty is their average "
     note += "chance of belonging to it."
-    caption = "What sets the segments apart. A bar to the right raises the outcome, and one to the "
-    caption += "left lowers it."
+    caption = f"What sets the segments apart. A bar to the right raises {outcome(fit)}."
     if is_density(fit):
         caption = "Where each segment lies, against the overall mean."
     means = by_segment(fit.segment_coefficients())
@@ -58,16 +73,17 @@ def markets(fit: Fit) -> Section:
         return Section("Markets", [])
     each, blocks = fit.markets(), list[Block]()
 
-    def mix(frame: pd.DataFrame) -> dict[str, list]:
+    def mix(frame: pd.DataFrame) -> dict[str, list[Cell]]:
         return {f"Segment {s}": shares(frame, f"segment_{s}") for s in fit.segmentation.names}
 
     # The largest come first, since a very long table is cut.
     order = np.argsort(-sizes, kind="stable")
-    each, columns = each.iloc[order], {"Units": [f"{size:,}" for size in sizes[order]]}
+    each = each.iloc[order]
+    columns = {"Units": [f"{size:,}" for size in sizes[order]]}
     text = "Markets share the same segments, and each has its own mix of them."
     if kind == "types":
         types = fit.market_types()
-        text = f"The {counted(len(sizes), 'market')} fall into {counted(len(types), 'type')}. "
+        text = f"The data show {counted(len(types), 'type')} of market. "
         text += "Markets of one type have the same mix of segments."
         placed = each.assign(units=sizes[order]).groupby("type")["units"].agg(["size", "sum"])
         placed = placed.reindex(types.index, fill_value=0)
@@ -91,12 +107,14 @@ def means(fit: Fit) -> Section:
     """The population's coefficients, what moves them, and what all units share."""
     overall = fit.coefficients()
     columns = {"Mean": estimates(overall)}
-    text = "A coefficient says how much one more of a term raises or lowers the outcome, on the "
-    text += "model's scale. Where its interval includes zero, the direction is not settled."
+    text = (
+        f"A positive coefficient means that more of the term raises {outcome(fit)}, and a negative "
+        "one that it lowers it. Where the interval includes zero, the direction is not settled."
+    )
     if is_density(fit):
         text = "The mean of each column in the population that the data come from."
     note = ""
-    if not _pooled(fit) or fit.units.covariate_names:
+    if not isinstance(fit.heterogeneity, Pooled) or fit.units.covariate_names:
         columns["Spread"] = estimates(fit.spread())
         note = "Spread is the standard deviation between units."
     blocks: list[Block] = [Text(text), table("The whole population", fit.terms, columns, note)]
@@ -120,8 +138,8 @@ def differences(fit: Fit) -> Section:
     widest = np.argsort(-spread, kind="stable")[:_DENSITY_PANELS]
     terms = list(fit.terms[np.sort(widest)])
     caption = (
-        "How each coefficient varies over the population. The grey bars are the units' own "
-        "estimates, which bunch more than the population does where each unit has little data."
+        "How each coefficient varies over the population. The grey bars are the estimates for "
+        "single units, which bunch more than the population does where each unit has little data."
     )
     if is_density(fit):
         caption = "The fitted density over a histogram of the data."
@@ -137,7 +155,3 @@ def differences(fit: Fit) -> Section:
         caption = f"The density of {terms[0]} by market, for the 12 largest at most."
         blocks.append(picture(fit.plot_density(terms[0], markets=True), caption))
     return Section("Density", blocks)
-
-
-def _pooled(fit: Fit) -> bool:
-    return fit.posterior.mixture.n_components == 1 and fit.posterior.mixture.covariance == "none"
