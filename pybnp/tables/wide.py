@@ -123,29 +123,29 @@ def skipped_answers(places: Sequence[str], total: int) -> list[str]:
     return [f"{note}{'; '.join(places[:8])}{more}."] if places else []
 
 
-def _rest(name: str, part: str) -> str:
-    """What a column's name holds besides `part`, which is at either end. Empty if it is not."""
-    if name.casefold().startswith(part.casefold()):
-        return name[len(part) :].lstrip(_SEPARATORS)
-    if name.casefold().endswith(part.casefold()):
-        return name[: -len(part)].rstrip(_SEPARATORS)
-    return ""
+def _rest(name: str, parts: Iterable[str], *, last: bool = False) -> str:
+    """What a column's name holds besides one of the parts at either end. Empty if none is there.
 
-
-def _split(name: str, parts: Iterable[str]) -> tuple[str, str]:
-    """The part at either end of the name, and the rest. Both are empty if there is none.
-
-    A part that is set off by a separator wins, and then the longest: `price11` is not `price1`.
+    A part that is set off by a separator wins, then the longest, then one that comes first or, if
+    asked, `last`. So `brand_B` belongs to B, and `price11` to 11 and not to 1.
     """
-    found = [(part, rest) for part in parts if (rest := _rest(name, part))]
-    return max(found, key=lambda at: (len("".join(at)) < len(name), len(at[0])), default=("", ""))
+    found = [(False, 0, False, "")]
+    for part in parts:
+        size = len(part)
+        for ends, own, rest in (
+            (False, name[:size], name[size:]),
+            (True, name[-size:], name[:-size]),
+        ):
+            if own.casefold() == part.casefold() and (bare := rest.strip(_SEPARATORS)):
+                found.append((bare != rest, size, ends == last, bare))
+    return max(found)[-1]
 
 
 def _guess_stems(
     names: list[str], labels: list[str] | None, answers: list[str], has_none: bool
 ) -> list[str]:
     """The attributes' parts of the column names."""
-    counts = Counter(_split(name, labels or answers)[1] for name in names)
+    counts = Counter(_rest(name, labels or answers, last=True) for name in names)
     if stems := [stem for stem, count in counts.items() if stem and count > 1]:
         return stems
     # The answers are positions, so the names must speak for themselves.
@@ -176,12 +176,12 @@ def _find_columns(names: list[str], stems: dict[str, str], labels: list[str] | N
     found: Grid = {stem: {} for stem in stems.values()}
     spelling = {label.casefold(): label for label in labels or ()}
     for name in names:
-        fitting = [s for s in found if labels is None or _rest(name, s).casefold() in spelling]
+        fitting = [s for s in found if labels is None or _rest(name, [s]).casefold() in spelling]
         # Of `price` and `price_cut`, the longer owns `price_cut2`.
-        stem = max((s for s in fitting if _rest(name, s)), key=len, default="")
+        stem = max((s for s in fitting if _rest(name, [s])), key=len, default="")
         if not stem:
             continue
-        label = spelling.setdefault(_rest(name, stem).casefold(), _rest(name, stem))
+        label = spelling.setdefault(_rest(name, [stem]).casefold(), _rest(name, [stem]))
         if label in found[stem]:
             raise DataError(
                 f"Both {found[stem][label]!r} and {name!r} could hold {stem!r} of {label!r}."

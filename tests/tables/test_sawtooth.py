@@ -230,9 +230,9 @@ def test_the_camera_study_loads(camera):
 
 @pytest.mark.slow
 def test_the_camera_study_fits_its_none_share(camera):
-    fit = bnp.fit_choice(
-        camera, **camera.attrs["arguments"], engine="gibbs", seed=1, progress=False
-    )
+    options = {"heterogeneity": bnp.Normal(), "engine": "gibbs", "seed": 1, "progress": False}
+    fit = bnp.fit_choice(camera, **camera.attrs["arguments"], **options, chains=2)
     share = fit.predict(camera)["mean"][camera["concept"] == "None"].mean()
     print(f"None share {share:.4f}", fit, fit.diagnostics.max_rhat, fit.diagnostics.min_ess)
     assert share == pytest.approx(0.251, abs=0.005)
+    assert fit.diagnostics.converged

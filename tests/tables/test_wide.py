@@ -42,6 +42,13 @@ def test_column_styles(pattern, labels, by_position, options):
     assert len(prepare_choices(long, **long.attrs["arguments"]).chosen) == 4
 
 
+@pytest.mark.parametrize("gap", ["_", ""])
+def test_an_attribute_may_begin_like_an_alternative(gap):
+    columns = {f"{name}{gap}{label}": [1, 2] for name in ("brand", "fee") for label in "AB"}
+    long = bnp.read_wide(pd.DataFrame({"y": ["A", "B"], **columns}), choice="y")
+    assert long.attrs["arguments"]["formula"] == "chosen ~ brand + fee"
+
+
 def test_an_alternative_that_nobody_chose_is_kept():
     data = wide("{name}.{label}", ["x1", "y", "z"]).iloc[1:]
     assert list(bnp.read_wide(data, choice="choice")["alternative"][:3]) == ["x1", "y", "z"]
