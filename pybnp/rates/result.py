@@ -127,7 +127,7 @@ class RatesFit:
 
             def interval(successes: float, trials: float, more: float) -> Floats:
                 rng, rates = self._draws(successes, trials)
-                return bounds(rng.binomial(int(more), rates), level)
+                return bounds(rng.binomial(int(more), rates).astype(float), level)
 
             fewest, most = _by_distinct(interval, successes, trials, rows.trials).T
             table["expected"] = table["mean"] * rows.trials
@@ -164,13 +164,13 @@ class RatesFit:
     def to_arviz(self) -> Any:
         """The draws as a `DataTree`, with `coef_mean` and `coef_sd` in its posterior."""
         trace, by_term = self.posterior.trace, ("coef_mean", "coef_sd", "population_mean")
-        groups = {"posterior": {name: trace[name] for name in by_term}}
+        groups: dict[str, Any] = {"posterior": {name: trace[name] for name in by_term}}
         groups["posterior"] |= {
             name: trace["shared"][..., i] for i, name in enumerate(self._shared)
         }
         groups["posterior"]["total_log_likelihood"] = trace["log_likelihood"]
         if "lp" in trace:
-            figures: dict[str, Any] = {name: trace[name] for name in _FIGURES.values()}
+            figures = {name: trace[name] for name in _FIGURES.values()}
             groups["sample_stats"] = figures | {"diverging": trace["diverging"] > 0}
         dims = {name: ["term"] for name in by_term}
         return arviz_bridge.to_tree(groups, dims, {"term": self.terms.to_numpy()})

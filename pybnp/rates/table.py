@@ -31,7 +31,9 @@ class CountRows:
     trials: Floats  # (R,)
 
     def totals(self) -> Counts:
-        successes, trials = (np.bincount(self.row_unit, x) for x in (self.successes, self.trials))
+        successes, trials = (
+            np.bincount(self.row_unit, x).astype(float) for x in (self.successes, self.trials)
+        )
         return Counts(self.ids, successes, trials)
 
 

@@ -1,6 +1,7 @@
 """A folder that CmdStan runs alone, and the fit that its output makes."""
 
 import hashlib
+import re
 import secrets
 import tempfile
 from collections.abc import Iterable
@@ -29,6 +30,7 @@ from pybnp.tables.points import PointTable
 from pybnp.tables.regression import RowTable
 
 _RECORD, _DATA, _SCRIPT, _SOURCES = "export.nc", "data.json", "run.sh", "stan"
+_CHAIN_FILE = re.compile(r"chain\d+(\.csv|_init\.json|_metric\.json)")
 _HOLDS = "an export"
 
 
@@ -57,8 +59,12 @@ _CLASSES = CLASSES | {
 
 def in_the_way(folder: Path) -> list[Path]:
     """What an export into `folder` would replace, or leave out of date."""
-    names = (_RECORD, _DATA, _SCRIPT, _SOURCES, "chain[0-9]*.json", "chain[0-9]*.csv")
-    return [path for name in names for path in sorted(folder.glob(name))]
+    names = (_RECORD, _DATA, _SCRIPT, _SOURCES)
+    return [
+        path
+        for path in sorted(folder.glob("*"))
+        if path.name in names or _CHAIN_FILE.fullmatch(path.name)
+    ]
 
 
 def export(study: Any, settings: Settings, folder: Path, overwrite: bool = False) -> None:
@@ -80,6 +86,9 @@ def export(study: Any, settings: Settings, folder: Path, overwrite: bool = False
         digest = _digest(staged / _DATA)
         record = Export(pybnp.__version__, pending, seed, settings.min_ess, seeds, digest)
         netcdf.write(staged / _RECORD, _HOLDS, record, _CLASSES, overwrite=False)
+        for path in in_the_way(folder):
+            if _CHAIN_FILE.fullmatch(path.name):
+                path.unlink()  # An earlier export's output must not pass for this one's.
         for path in staged.iterdir():
             with atomic_path(folder / path.name, overwrite) as temporary:
                 temporary.write_bytes(path.read_bytes())

@@ -124,9 +124,11 @@ class PendingRates:
     ) -> tuple["PendingRates", Start]:
         model = study.model()
         draws = settings.draws or max(FIRST_DRAWS, int(10 * settings.min_ess / settings.chains))
+        # `collect` knows a run's output by CmdStan's seeds, so other counts must get other ones.
+        rngs = np.random.default_rng([seed, int(study.data_hash(), 16)]).spawn(len(names))
         arguments = {
             name: rate_chains.prepare(model, rng, draws, folder, name)
-            for name, rng in zip(names, np.random.default_rng(seed).spawn(len(names)), strict=True)
+            for name, rng in zip(names, rngs, strict=True)
         }
         start = Start(rate_chains.PROGRAM, model.stan_data(), arguments, draws)
         return cls(_without_tables(study)), start

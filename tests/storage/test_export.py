@@ -80,12 +80,18 @@ def test_a_run_is_collected_into_the_same_posterior(finished):
     assert b"unused column" not in (folder / "export.nc").read_bytes()
 
 
-def test_finished_work_is_not_replaced_unasked(finished):
+def test_finished_work_is_not_replaced_unasked(finished, tmp_path):
     folder, environment = finished
     again = run_sh(folder, environment)
     assert again.returncode == 1 and "--overwrite" in again.stderr
+    other, copy = bnp.fit_rates.study(RATES.data[1:], **RATES.arguments), tmp_path / "copy"
     with pytest.raises(FileExistsError):
-        export(bnp.fit_rates.study(RATES.data, **RATES.arguments), Settings(), folder)
+        export(other, Settings(), folder)
+    export(other, Settings(chains=2, **QUIET), shutil.copytree(folder, copy), overwrite=True)
+    assert not list(copy.glob("*.csv"))
+    shutil.copy(folder / "chain1.csv", copy)
+    with pytest.raises(bnp.DataError, match="another export"):
+        collect(copy)
 
 
 @pytest.mark.parametrize(

@@ -139,6 +139,7 @@ def test_the_files_of_every_release_still_open(version):
     np.testing.assert_allclose(fit.coefficients(), pd.DataFrame(stored["coefficients"]))
     np.testing.assert_allclose(fit.segments()["share"], stored["shares"])
     assert fit.memberships()["segment"].to_dict() == stored["memberships"]
+    assert fit.title in fit.summary()
     assert path.stat().st_size < 300_000
 
 
