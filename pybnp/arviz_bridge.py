@@ -31,7 +31,7 @@ def _plots() -> Any:
 
 
 def rhat(draws: Floats) -> Floats:
-    """Rank-normalised split R-hat of (chain, draw, ...) draws. One chain is judged by its halves."""
+    """Rank-normalised split R-hat of (chain, draw, ...) draws. A lone chain is split in two."""
     if len(draws) == 1:
         draws = draws[0, : draws.shape[1] // 2 * 2].reshape(2, -1, *draws.shape[2:])
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -108,7 +108,7 @@ def plot(
         visuals |= {"dist": {"color": colours[0]}, "face": {"color": colours[0], "alpha": 0.2}}
         by_chain, options = {}, options | {"kind": "kde"}
     elif kind == "trace":
-        visuals["trace"] = {"width": 0.6, "alpha": 0.75}
+        visuals["trace"] = {"width": 0.6 if draws.shape[1] > 200 else 1.0, "alpha": 0.8}
     else:
         visuals["lines"] = {"width": 1.1}
     data = tree["posterior"].to_dataset()

@@ -52,8 +52,8 @@ def plot_trace(
         axes.margins(x=0)
         if diverging is not None and diverging.any():
             where = np.nonzero(diverging)[1]
-            style = {"color": INK, "transform": axes.get_xaxis_transform(), "label": "Divergence"}
-            axes.vlines(where, 0, 0.06, **style)
+            edge = axes.get_xaxis_transform()
+            axes.vlines(where, 0, 0.06, color=INK, transform=edge, label="Divergence")
     return finished(figure, x="Recorded draw")
 
 

@@ -181,7 +181,9 @@ def _contours(
     values, label = _units(fit, terms, market)
     every = -(-len(values) // _MOST_DOTS)
     label += f", one in {every}" if every > 1 else ""
-    axes.scatter(*values[::every].T, s=7, color=GREY, alpha=0.5, lw=0, label=label)
+    axes.scatter(
+        values[::every, 0], values[::every, 1], s=7, color=GREY, alpha=0.5, lw=0, label=label
+    )
     fitted = marginals.densities(terms, points, market).mean(axis=0)
     layers = [(fitted, BLUE, "-", "Fitted: 50%, 80% and 95%")]
     if truth is not None:
@@ -190,7 +192,7 @@ def _contours(
     for density, ink, dashes, label in layers:
         falling = np.sort(density)[::-1]
         heights = falling[np.searchsorted(falling.cumsum() / falling.sum(), _CONTOUR_SHARES)]
-        style = {"colors": ink, "linestyles": dashes, "linewidths": [0.7, 1.1, 1.7]}
+        style: dict[str, Any] = {"colors": ink, "linestyles": dashes, "linewidths": [0.7, 1.1, 1.7]}
         axes.contour(x, y, density.reshape(x.shape), np.unique(heights), **style)
         axes.plot([], [], color=ink, ls=dashes, label=label)
 
@@ -200,8 +202,8 @@ def _point_masses(fit: "Fit", names: list[str], level: float) -> "Figure":
     figure, grid = panels(names, sharey=True)
     table, shares = fit.segment_coefficients(level), fit.segments()["share"]
     for axes, name in zip(grid, names, strict=True):
-        for segment, share in zip(fit.segmentation.names, shares, strict=True):
-            mean, lower, upper = table.loc[[(segment, name)], ["mean", "lower", "upper"]].iloc[0]
+        rows = table[["mean", "lower", "upper"]].xs(name, level="term").to_numpy()
+        for segment, share, (mean, lower, upper) in zip(shares.index, shares, rows, strict=True):
             axes.plot([mean, mean, lower, upper], [0, share, share, share], color=colour(segment))
             axes.plot(mean, share, "o", color=colour(segment), label=f"Segment {segment}")
         axes.set_ylim(0, 1.1 * shares.max())

@@ -27,8 +27,7 @@ if TYPE_CHECKING:
 
 # Terms share one scale while the smallest would still have a visible bar.
 _SHARED_SCALE_RATIO = 15
-# The part of a segment's column that its bars may fill. Its numbers stand in the rest.
-_BARS = 0.62
+_LETTER_INCHES = 0.075
 _NAMED_MARKETS = 80
 
 
@@ -58,11 +57,16 @@ def plot_segments(
     )
     sizes = np.full_like(reach, reach.max()) if same_scale else reach
     ends /= sizes
-    left, right = min(ends.min(), 0), max(ends.max(), 0)
-    ends, zero = (_BARS * (x - left) / (right - left) + 0.03 for x in (ends, 0.0))
-
+    texts = [[number(x, size) for x in row] for row, size in zip(means, sizes[:, 0], strict=True)]
     labels, rows = [short(name) for name in names], np.arange(len(names))
-    width = 0.075 * max(map(len, labels)) + np.clip(2.1 * len(shares), 5, 1.35 * len(shares) + 4)
+    inches = np.clip(2.1 * len(shares), 5, 0.75 * len(shares) + 4.2)
+    # A segment's numbers stand beside its bars, which fill what is left of the column.
+    text_inches = 0.15 + _LETTER_INCHES * max(len(text) for row in texts for text in row)
+    room = np.clip(1 - text_inches * len(shares) / inches, 0.3, 0.62)
+    left, right = min(ends.min(), 0), max(ends.max(), 0)
+    ends, zero = (room * (x - left) / (right - left) + 0.03 for x in (ends, 0.0))
+
+    width = inches + _LETTER_INCHES * max(map(len, labels))
     target = new_figure(width, 1.1 + len(rows) * (0.36 if len(rows) <= 15 else 0.23), figure)
     axes = target.subplots()
     for row in rows[::2]:
@@ -73,9 +77,9 @@ def plot_segments(
         axes.hlines(rows, column + low, column + high, color=INK, lw=1)
         axes.axvline(column + zero, color=GREY, lw=0.6)
         axes.axvline(column, color="white", lw=4, zorder=0.5)
-        for row, value in enumerate(means[:, column]):
+        for row, own in enumerate(texts):
             style = {"ha": "right", "va": "center", "size": 8.5, "color": INK, "in_layout": False}
-            axes.text(column + 0.95, row, number(value, like=sizes[row, 0]), **style)
+            axes.text(column + 0.95, row, own[column], **style)
     quiet(axes, keep=())
     axes.tick_params(length=0, labeltop=True, labelbottom=False, labelsize=9.5)
     axes.grid(False)
@@ -136,8 +140,8 @@ def _market_groups(fit: "Fit") -> dict[str, pd.DataFrame]:
         values = mixes.to_numpy()
         return {"": mixes.iloc[np.lexsort([-values.max(axis=1), values.argmax(axis=1)])]}
     return {
-        f"Type {kind}: {counted(len(own), 'market')}": own.sort_values(
-            own.mean().idxmax(), ascending=False, kind="stable"
-        )
+        f"Type {kind}: {counted(len(own), 'market')}": own.iloc[
+            np.argsort(-own[own.mean().idxmax()].to_numpy(), kind="stable")
+        ]
         for kind, own in mixes.groupby(table["type"].to_numpy())
     }

@@ -26,7 +26,7 @@ def plot_density(fit: "RatesFit", *, truth: Any = None, level: float = 0.95) -> 
     grid = np.linspace(low, high, 242)[1:-1]
     figure, (axes,) = panels([""])
     band(axes, fit.density(grid, level=level), level)
-    bins = int(np.clip(2 * np.sqrt(len(raw)), 8, 40))
+    bins = int(np.clip(np.sqrt(len(raw)), 8, 30))
     axes.hist(raw, bins, range=(low, high), density=True, color=PALE, label="Raw rates", zorder=0)
     if truth is not None:
         true = truth(grid) if callable(truth) else stats.beta.pdf(grid, truth.alpha, truth.beta)

@@ -90,7 +90,7 @@ def table(
         note = f"{note} These are the first {MOST_ROWS} of {len(index):,} rows.".strip()
     heads, values = _spread_out(columns)
     labels = index[:MOST_ROWS].to_frame().to_numpy(dtype=object)
-    rows, above = [], []
+    rows, above = [], list[str]()
     for own, *cells in zip(labels, *values, strict=False):
         # A label that heads several rows is written once.
         outer = list(map(str, own[:-1]))
@@ -124,10 +124,13 @@ def estimates(frame: pd.DataFrame, write: Callable[[float], str] | None = None) 
     """Each row's `mean`, with `lower` and `upper` as small print and to the same decimals."""
     cells = []
     for values in frame[["mean", "lower", "upper"]].to_numpy()[:MOST_ROWS]:
+        # A figure that is fixed by design has ends that differ only by rounding.
+        size = np.abs(values).max()
+        width = (values[2] - values[1]) * (values[2] - values[1] > 1e-12 * size)
         # Enough decimals to tell the ends apart, and no more than the size needs.
-        like = min(np.abs(values).max(), 10 * (values[2] - values[1]) or np.inf)
+        like = min(size, 10 * width or np.inf)
         mean, lower, upper = (write(x) if write else number(x, like) for x in values)
-        cells.append(Cell(mean, f"{lower} to {upper}" if values[1] < values[2] else ""))
+        cells.append(Cell(mean, f"{lower} to {upper}" if width > 0 else ""))
     return cells
 
 

@@ -26,7 +26,7 @@ _COVARIANCES = {
 def subject(fit: Any) -> str:
     """What was fitted, in a sentence, and how to read the tables."""
     count, name = len(fit.units.ids), fit.units.ids.name
-    text = counted(count, "unit") + (f" ({name})" if name else "")
+    text = counted(count, "unit") + (f" ({name})" if name not in (None, "unit") else "")
     if isinstance(fit, Fit) and is_density(fit):
         text = counted(count, "point")
     elif count == 1:

@@ -115,7 +115,9 @@ def _funnel(fit: FunnelFit) -> Section:
         "moving_on() and moving_faster(). The table shows the coefficients behind them."
     )
     frame = fit.stage_coefficients()
-    moves, time = (frame.xs(part, level="part") for part in frame.index.unique("part"))
+    moves, time = (
+        pd.DataFrame(frame.xs(part, level="part")) for part in frame.index.unique("part")
+    )
     columns = {"Ever moving on": estimates(moves), "Time to move": estimates(time)}
     note = "A helpful activity is positive for moving on, and negative for time."
     blocks: list[Block] = [Text(text), table("Coefficients by stage", moves.index, columns, note)]
@@ -125,7 +127,9 @@ def _funnel(fit: FunnelFit) -> Section:
 def _lead_averages(fit: FunnelFit) -> list[Block]:
     fit, note = _with_fewer_leads(fit)
     stages = fit.stages()
-    share, days = (stages.xs(name, level="quantity") for name in ("share", "median_days"))
+    share, days = (
+        pd.DataFrame(stages.xs(name, level="quantity")) for name in ("share", "median_days")
+    )
     columns = {"Ever move on": estimates(share, percent), "Median days": estimates(days)}
     blocks: list[Block] = [table("Stages", share.index, columns, note)]
     if fit.layout.coding.columns:

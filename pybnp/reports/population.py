@@ -36,15 +36,15 @@ def segments(fit: Fit) -> Section:
     if sizes.attrs["remainder"] >= 0.005:
         text += f" Groups too small to name hold {percent(sizes.attrs['remainder'])}."
     chances = [
-        f"{percent(chance)} of being {peaks}"
+        f"{peaks} with a chance of {percent(chance)}"
         for peaks, chance in count.nlargest(3).items()
         if chance >= 0.01
     ]
-    text += f" The number of distinct groups has a chance of {', '.join(chances)}."
+    text += f" The number of distinct groups is {', or '.join(chances)}."
     if not several:
         return Section("Segments", [Text(text)])
     members = fit.memberships().groupby("segment")["probability"]
-    columns = {
+    columns: dict[str, list[Cell] | list[str]] = {
         "Share": estimates(sizes.rename(columns={"share": "mean"}), percent),
         "Members": [f"{n:,}" for n in members.size().reindex(sizes.index, fill_value=0)],
         "Certainty": [percent(chance) for chance in members.mean().reindex(sizes.index)],

@@ -86,7 +86,7 @@ class Fit:
     def notes(self) -> tuple[str, ...]:
         """What a reader of the results should know about the data and the fit."""
         notes = [*self.data_notes, *self.posterior.notes]
-        likeliest, named = int(self.segment_count().idxmax()), len(self.segmentation.names)
+        likeliest, named = self.segment_count().nlargest(1).index[0], len(self.segmentation.names)
         if likeliest > named:
             notes.append(
                 f"Single draws tend to show {likeliest} peaks, but only {named} can be named: the "
