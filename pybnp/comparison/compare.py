@@ -24,6 +24,9 @@ from pybnp.tables.read import Data
 Method = Literal["auto", "loo", "kfold"]
 # Pareto k is itself an estimate, so among many points a few exceed its limit by chance.
 TOLERATED_SHARE = 0.01
+# Fits that predict alike have a tiny standard error. It leaves out the noise of their draws, and
+# the few points that a fit gains from a default prior that has seen the left-out rows.
+_SMALLEST_SE = 2.0
 
 
 def compare(
@@ -189,10 +192,8 @@ def _table(
         for name, observed in fitted.items()
     }
     ranked = sorted(rows, key=lambda name: -rows[name]["score"])
-    # The best ties with itself, even where one group gives no standard error.
-    tied = ranked[:1] + [
-        name for name in ranked if -rows[name]["difference"] <= within * rows[name]["difference_se"]
-    ]
+    reach = {name: within * np.fmax(rows[name]["difference_se"], _SMALLEST_SE) for name in rows}
+    tied = [name for name in ranked if -rows[name]["difference"] <= reach[name]]
     simplest = min(
         tied, key=lambda name: (_depth(fitted[name].fit), rows[name]["extra_parameters"])
     )

@@ -14,7 +14,7 @@ from pybnp.tables.expressions import parse_expression
 from pybnp.tables.formula import parse_formula
 from pybnp.tables.read import Data, as_frame
 
-_ID_ARGUMENTS = ("unit", "task", "alternative", "lead")
+_ID_ARGUMENTS = ("unit", "task", "alternative", "brand", "lead")
 _COLUMN_ARGUMENTS = (
     *("available", "lower", "upper"),
     *("stage", "entered", "exited", "status"),

@@ -84,6 +84,11 @@ def check_holdout(
         refuse(new_units, "unit", "known", "unit")
     elif not new.points:
         refuse(met_units, "unit", "new", "task")
+    # Task numbers may start again in a holdout, but a lead keeps its id.
+    if len(met_leads := split(column(new.fit, "lead"))[0]):
+        raise DataError(
+            f"The holdout's leads must be new, but {listing(met_leads)} took part in the fit."
+        )
     if target == "market":
         refuse(split(columns.market)[0], "market", "new", "unit")
     elif by_market and (target == "unit" or columns.unit is None):

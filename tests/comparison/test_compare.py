@@ -135,8 +135,9 @@ def test_order_columns_and_files_do_not_make_data_different(panel, quick, tmp_pa
     assert len(bnp.compare(own)) == 2
 
 
-def test_a_loaded_fit_needs_its_data(linear, panel):
-    fits = {"normal": without_data(linear["normal"])}
+def test_a_loaded_fit_needs_its_data(linear, panel, tmp_path):
+    linear["normal"].save(tmp_path / "fit.nc")
+    fits = {"normal": bnp.load(tmp_path / "fit.nc")}
     with pytest.raises(bnp.DataError, match="as data="):
         bnp.compare(fits)
     with pytest.raises(bnp.DataError, match="not the data that 'normal'"):
@@ -194,6 +195,18 @@ def test_folds_keep_pieces_whole_and_parents_present(choices):
         assert (folded.groupby(parent)["fold"].nunique() == 4).all()
 
 
+def test_a_probit_kernel_and_signs_compare_with_a_logit(logits, choices, quick):
+    options = choices.arguments | {"heterogeneity": bnp.Pooled(), "signs": {"price": "-"}}
+    probit = quick(bnp.fit_choice, choices.data, **options, kernel="probit")
+    fits = {"logit": logits["pooled"], "probit": probit}
+    table = bnp.compare(fits, method="loo")
+    assert -6 < table["difference"].min() < 0
+    assert table["extra_parameters"].to_dict() == {"logit": 4, "probit": 6}
+    inside = probit.log_scores(choices.data).sum()
+    assert 2 < inside - table["score"]["probit"] < 9
+    assert not bnp.predictive_check(probit, replicates=100).table["outside"]["share"].any()
+
+
 def test_a_density_scores_its_points(densities, points):
     new = points.iloc[::3]
     each = bnp.compare(densities, holdout=new, pointwise=True)
@@ -210,6 +223,11 @@ def test_a_funnel_scores_whole_leads_and_firms(funnels, target):
     assert left_out["normal"].sum() > left_out["pooled"].sum()
     refitted = bnp.compare({"pooled": funnels["pooled"]}, target, method="kfold", **QUICK)
     assert refitted["score"].item() == pytest.approx(left_out["pooled"].sum(), rel=0.03)
+
+
+def test_a_fitted_lead_is_no_holdout(funnels):
+    with pytest.raises(bnp.DataError, match="leads must be new"):
+        bnp.compare(funnels, holdout=funnels["normal"].study.arguments["data"].iloc[:50])
 
 
 def test_rates_match_the_beta_binomial(rates):

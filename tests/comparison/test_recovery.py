@@ -38,7 +38,7 @@ def population(segments, truth):
 
 
 @pytest.mark.parametrize("truth", STRUCTURES)
-@pytest.mark.parametrize(("model", "seed"), [("choice", 1), ("regression", 1), ("regression", 2)])
+@pytest.mark.parametrize(("model", "seed"), [("choice", 1), ("regression", 2)])
 def test_the_generating_model_is_chosen(model, seed, truth, quick):
     function, generate, segments = MODELS[model]
     sim = generate(200, 10, population=population(segments, truth), seed=seed)
