@@ -1,7 +1,6 @@
 """Part-worths, attribute importance and willingness to pay."""
 
 import itertools
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +16,10 @@ from pybnp.conjoint.attributes import (
     level_contrasts,
 )
 from pybnp.conjoint.respondents import By, Groups, coefficient_draws, per_respondent
-from pybnp.errors import DataError
+from pybnp.errors import DataError, warn_user
 from pybnp.results.fit import Fit
 from pybnp.storage.atomic import FilePath
 from pybnp.storage.csv_files import write_csv
-from pybnp.studies.study import _user_level
 from pybnp.tables.cells import listing
 from pybnp.tables.ids import key
 
@@ -148,11 +146,10 @@ def willingness_to_pay(
         floored.append(groups.average(draw, (coefficients @ loss < floor)[:, None]))
     insensitive = np.nanmean(floored, axis=0).ravel()
     if insensitive.max() > 0.5:
-        warnings.warn(
+        warn_user(
             f"{insensitive.max():.0%} of {'the' if by is None else 'one group of'} respondents "
             f"hardly mind {price!r} or prefer it higher. Their willingness to pay is set by the "
             "floor on price sensitivity and not by the data; see the column 'insensitive'.",
-            stacklevel=_user_level(),
         )
     return groups.describe(medians, index, level).assign(insensitive=insensitive.repeat(len(index)))
 

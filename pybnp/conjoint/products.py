@@ -1,6 +1,5 @@
 """A table of products, prepared as one task that every respondent faces."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +8,7 @@ import pandas as pd
 
 from pybnp.arrays import Floats
 from pybnp.conjoint.attributes import amounts
-from pybnp.errors import DataError
-from pybnp.studies.study import _user_level
+from pybnp.errors import DataError, warn_user
 from pybnp.tables.brands import BrandLayout
 from pybnp.tables.cells import Cells, listing
 from pybnp.tables.choice import ChoiceLayout, ChoiceTable
@@ -123,10 +121,9 @@ class Products:
     def warn_outside(self, name: str, values: Floats) -> None:
         low, high = self.tested_prices(name)[[0, -1]]
         if len(outside := values[(values < low) | (values > high)]):
-            warnings.warn(
+            warn_user(
                 f"{name!r} is {outside[0]:g}, outside the {low:g} to {high:g} in the fitted data. "
                 "The shares rest on extrapolation.",
-                stacklevel=_user_level(),
             )
 
     def _read(self) -> ChoiceTable:

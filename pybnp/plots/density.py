@@ -21,8 +21,8 @@ from pybnp.plots.figures import (
     panels,
     short,
 )
-from pybnp.plots.marginals import Marginals
 from pybnp.results.intervals import describe
+from pybnp.results.marginals import Marginals, span
 from pybnp.tables.ids import positions
 
 if TYPE_CHECKING:
@@ -125,17 +125,6 @@ def _units(fit: "Fit", terms: list[int], market: int | None) -> tuple[Floats, st
     return values, "Data" if is_density(fit) else "Units' posterior means"
 
 
-def _grid(fit: "Fit", term: int, count: int) -> Floats:
-    """Points across the population, which is wider than its units' shrunken means."""
-    values, trace = fit.posterior.unit_means[:, term], fit.posterior.trace
-    mean, sd = (trace[name][..., term].mean() for name in ("coef_mean", "coef_sd"))
-    # One far outlier must not squeeze all the rest into a line.
-    low, high = np.clip([values.min(), values.max()], mean - 8 * sd, mean + 8 * sd)
-    reach = 0 if is_density(fit) else 2.8 * sd
-    margin = (high - low) / 8
-    return np.linspace(min(low - margin, mean - reach), max(high + margin, mean + reach), count)
-
-
 def _true_label(market: int | None) -> str:
     return "Truth" if market is None else "Truth over all markets"
 
@@ -150,7 +139,7 @@ def _curve(
     level: float,
 ) -> None:
     term = list(fit.terms).index(name)
-    grid = _grid(fit, term, _GRID)
+    grid = span(fit.posterior, term, _GRID)
     band(
         axes,
         describe(marginals.densities([term], grid[None], market), pd.Index(grid), level),
@@ -176,7 +165,7 @@ def _contours(
     truth: Truth | None,
 ) -> None:
     terms = [list(fit.terms).index(name) for name in names]
-    x, y = np.meshgrid(*(_grid(fit, term, _JOINT_GRID) for term in terms))
+    x, y = np.meshgrid(*(span(fit.posterior, term, _JOINT_GRID) for term in terms))
     points = np.array([x.ravel(), y.ravel()])
     values, label = _units(fit, terms, market)
     every = -(-len(values) // _MOST_DOTS)

@@ -1,7 +1,6 @@
 """`fit_rates`, and the study that it prepares."""
 
 import hashlib
-import warnings
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -9,14 +8,13 @@ import numpy as np
 
 from pybnp.conjugate import BetaPrior
 from pybnp.engines.settings import Settings
-from pybnp.errors import ConvergenceWarning, DataError
+from pybnp.errors import ConvergenceWarning, DataError, warn_user
 from pybnp.rates.model import BetaBinomial, default_prior
 from pybnp.rates.posterior import RatesPosterior, sample
 from pybnp.rates.result import RatesFit
 from pybnp.rates.table import CountLayout, Counts
 from pybnp.results.fit import Specification
 from pybnp.studies.functions import FitFunction
-from pybnp.studies.study import _user_level
 from pybnp.tables.read import Data
 
 F = TypeVar("F", bound=RatesFit)
@@ -54,11 +52,10 @@ class RatesStudy(Generic[F]):
         fit = RatesFit(self.layout, self.counts, self.prior, posterior, notes, specification)
         fit.study = self
         if failures := posterior.verdict.failures:
-            warnings.warn(
+            warn_user(
                 f"The chains have not converged: {'; '.join(failures)}. Do not rely on this fit. "
                 "Try more draws, or state a prior with beta_prior.",
                 ConvergenceWarning,
-                stacklevel=_user_level(),
             )
         return fit
 

@@ -1,6 +1,7 @@
 """Posterior contrasts between terms and between segments."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,8 @@ def contrast(
         raise ValueError(f"The model has no terms {unknown}. It has {list(terms)}.")
     vector = weights.reindex(terms, fill_value=0.0).to_numpy()
     by_segment = dict(zip(segmentation.names, (segmentation.means @ vector).T, strict=True))
-    rows: dict[str | int, Floats] = {"population": (population @ vector).ravel(), **by_segment}
+    rows: dict[Any, Floats] = {"population": (population @ vector).ravel()}
+    rows.update(by_segment)
     if between is not None:
         first, second = between
         if first not in by_segment or second not in by_segment:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pybnp.engines.verdict import Verdict
+from pybnp.errors import ConvergenceWarning, warn_user
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,16 @@ class Diagnostics:
     divergent_share: float
     failures: tuple[str, ...]
     table: pd.DataFrame = field(repr=False, compare=False)
+
+    def warn(self) -> None:
+        """Raise a `ConvergenceWarning` unless the fit has converged."""
+        if not self.converged:
+            warn_user(
+                f"The chains have not converged: {'; '.join(self.failures)}. Do not rely on this "
+                "fit. Try more draws, engine='gibbs' or a simpler heterogeneity; "
+                "fit.diagnostics.table shows which quantities lag.",
+                ConvergenceWarning,
+            )
 
     def __str__(self) -> str:
         figures = (

@@ -1,6 +1,6 @@
 """What every fit offers, whatever its likelihood."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pybnp.arrays import Floats
 from pybnp.engines.posterior import Posterior
 from pybnp.model.heterogeneity import Heterogeneity
 from pybnp.model.population import mixture_covariance
-from pybnp.plots import chains, density, profiles, shrinkage
+from pybnp.plots import chains, profiles, shrinkage
 from pybnp.results.contrasts import contrast
 from pybnp.results.diagnostics import Diagnostics, verdict_table
 from pybnp.results.intervals import describe
+from pybnp.results.marginals import density_table
 from pybnp.results.relevance import relevance
 from pybnp.results.segmentation import Segmentation
 from pybnp.results.summary import Summary, summarize
@@ -148,6 +150,22 @@ class Fit:
             for state in posterior.draws
         ]
         return pd.DataFrame(np.mean(each, axis=0), self.terms, self.terms)
+
+    def density(
+        self,
+        term: str | None = None,
+        grid: Sequence[float] | Floats | None = None,
+        *,
+        market: object = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Along a grid: `mean`, `lower` and `upper` of the population's density of one term."""
+        term = self.terms[0] if term is None and len(self.terms) == 1 else term
+        if term not in self.terms:
+            raise ValueError(f"term must be one of {list(self.terms)}, not {term!r}.")
+        place = list(self.terms).index(term)
+        table = density_table(self.posterior, self.units, place, grid, market, level)
+        return table.rename_axis(term)
 
     def segments(self, level: float = 0.95) -> pd.DataFrame:
         """By segment, largest first: `share`, `lower` and `upper`.

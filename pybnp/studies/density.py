@@ -13,7 +13,6 @@ from pybnp.likelihoods.points import Points
 from pybnp.model.heterogeneity import DP, Heterogeneity, Normal, Pooled
 from pybnp.model.model import Draws
 from pybnp.model.normal import log_densities
-from pybnp.model.population import component_covariances
 from pybnp.model.prior import Prior
 from pybnp.numerics import normalize, one_thread
 from pybnp.results.fit import Fit
@@ -23,11 +22,8 @@ from pybnp.results.segmentation import membership_table
 from pybnp.studies.functions import FitFunction
 from pybnp.studies.study import Study, market_column
 from pybnp.tables.covariates import UnitCovariates
-from pybnp.tables.ids import positions
 from pybnp.tables.points import PointTable, prepare_points
 from pybnp.tables.read import Data
-
-_GRID = 200
 
 
 class DensityFit(Fit):
@@ -78,41 +74,6 @@ class DensityFit(Fit):
                 total += segments.T @ normalize(terms)[0]
         in_order = total[:, np.argsort(table.source_row)] / len(of_component)
         return membership_table(in_order, table.index, probabilities)
-
-    def density(
-        self,
-        column: str | None = None,
-        grid: Sequence[float] | Floats | None = None,
-        *,
-        market: object = None,
-        level: float = 0.95,
-    ) -> pd.DataFrame:
-        """One column's marginal density and its band, indexed by a grid that spans the data.
-
-        It is that of all markets together unless one is named, and at average covariates.
-        """
-        column = self.terms[0] if column is None and len(self.terms) == 1 else column
-        if column not in self.terms:
-            raise ValueError(f"column must be one of {list(self.terms)}, not {column!r}.")
-        term, posterior, code = list(self.terms).index(column), self.posterior, -1
-        if market is not None:
-            code = int(positions(self.units.markets, pd.Index([market]))[0])
-            if code < 0:
-                raise ValueError(f"The fit has no market {market!r}.")
-        if grid is None:
-            low, high = np.quantile(posterior.unit_means[:, term], [0, 1])
-            grid = np.linspace(low - (high - low) / 8, high + (high - low) / 8, _GRID)
-        points, unit = np.asarray(grid, dtype=float), posterior.scale.matrix[term, term]
-
-        def curves() -> Iterator[Floats]:
-            for state in posterior.draws:
-                means = posterior.scale.to_user(state.means)[:, [term]]
-                roots = component_covariances(state)[:, term, term, None, None] ** -0.5 / unit
-                fits = log_densities(points[None], means, roots)
-                yield market_weights(posterior, state)[code] @ np.exp(fits)
-
-        band = mean_and_bounds(curves(), len(posterior.draws), level)
-        return band.set_axis(pd.Index(points, name=column))
 
     def _terms(self, table: PointTable, drawn: bool = False) -> Iterator[Floats]:
         """For each draw, log weight plus log density in the user's units, (k, n).

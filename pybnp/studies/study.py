@@ -1,8 +1,6 @@
 """A prepared table joined to a likelihood and a heterogeneity, ready to sample."""
 
 import hashlib
-import inspect
-import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar, get_args
@@ -13,7 +11,7 @@ import pandas as pd
 from pybnp.engines.calibration import vague_base
 from pybnp.engines.posterior import Posterior, sample
 from pybnp.engines.settings import Settings
-from pybnp.errors import ConvergenceWarning, DataError
+from pybnp.errors import DataError
 from pybnp.likelihoods.base import Likelihood
 from pybnp.model.heterogeneity import DP, HDP, Heterogeneity, Pooled
 from pybnp.model.model import Model
@@ -119,18 +117,5 @@ class Study(Generic[F]):
             specification,
         )
         fit.study = self
-        if not fit.diagnostics.converged:
-            warnings.warn(
-                f"The chains have not converged: {'; '.join(fit.diagnostics.failures)}. "
-                "Do not rely on this fit. Try more draws, engine='gibbs' or a simpler "
-                "heterogeneity; fit.diagnostics.table shows which quantities lag.",
-                ConvergenceWarning,
-                stacklevel=_user_level(),
-            )
+        fit.diagnostics.warn()
         return fit
-
-
-def _user_level() -> int:
-    """The `stacklevel` at which the caller's warning points at the user's own line."""
-    modules = (frame.frame.f_globals.get("__name__", "") for frame in inspect.stack(0))
-    return next(level for level, name in enumerate(modules) if not name.startswith("pybnp."))

@@ -4,7 +4,7 @@ from plots import small_fits
 from scipy import stats
 
 from pybnp.model.population import component_covariances
-from pybnp.plots.marginals import Marginals
+from pybnp.results.marginals import Marginals
 
 
 def simulated_population(fit, rng):

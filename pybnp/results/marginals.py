@@ -1,17 +1,22 @@
 """The population's density over one or two terms, in the user's units, draw by draw."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 
 from pybnp.arrays import Floats
 from pybnp.engines.posterior import Posterior
 from pybnp.model.normal import log_densities
 from pybnp.model.population import component_covariances
+from pybnp.numerics import one_thread
+from pybnp.results.intervals import describe
 from pybnp.results.new_units import market_weights
+from pybnp.tables.ids import positions
 from pybnp.tables.units import Units
 
 _DRAWS = 400
+_GRID = 200
 _COVARIATE_GROUPS = 16
 _NEGLIGIBLE_WEIGHT = 1e-6
 
@@ -86,3 +91,34 @@ class Marginals:
             offsets = units.covariates[group] - centre
             shares = np.bincount(units.market[group], minlength=n_markets) / len(members)
             yield shares, centre, offsets.T @ offsets / len(group)
+
+
+def span(posterior: Posterior, term: int, count: int) -> Floats:
+    """Points across the population, which is wider than its units' shrunken means."""
+    values, trace = posterior.unit_means[:, term], posterior.trace
+    mean, sd = (trace[name][..., term].mean() for name in ("coef_mean", "coef_sd"))
+    # One far outlier must not squeeze all the rest into a line.
+    low, high = np.clip([values.min(), values.max()], mean - 8 * sd, mean + 8 * sd)
+    reach = 0 if "density" in trace else 2.8 * sd
+    margin = (high - low) / 8
+    return np.linspace(min(low - margin, mean - reach), max(high + margin, mean + reach), count)
+
+
+def density_table(
+    posterior: Posterior,
+    units: Units,
+    term: int,
+    grid: Sequence[float] | Floats | None,
+    market: object,
+    level: float,
+) -> pd.DataFrame:
+    """One term's density and its band, indexed by the grid, in a named market or in all."""
+    if posterior.mixture.covariance == "none":
+        raise ValueError("Pooled and latent-class coefficients are points, and have no density.")
+    code = None if market is None else int(positions(units.markets, pd.Index([market]))[0])
+    if code == -1:
+        raise ValueError(f"The fit has no market {market!r}.")
+    points = span(posterior, term, _GRID) if grid is None else np.asarray(grid, dtype=float)
+    with one_thread():
+        densities = Marginals(posterior, units).densities([term], points[None], code)
+    return describe(densities, pd.Index(points), level).drop(columns="sd")
