@@ -16,7 +16,8 @@ from pybnp.numerics import products_by_group, sum_by_group
 # The most numbers that the derivatives of all patterns' roots may take.
 _MAX_DERIVATIVES = 20_000_000
 _NUDGE = 1e-6
-_STEPS, _STEP_SIZES = 3, (0.8, 1.9)
+_STEPS, _STEP_SIZES = 3, (0.8, 2.0)
+_TETHER = 0.22
 # A trajectory that leaves this box has diverged, and exp would overflow soon after.
 _FARTHEST = 50.0
 
@@ -109,18 +110,22 @@ class AugmentedProbit(MultinomialProbit):
     ) -> Floats:
         """One Hamiltonian transition of the covariance's parameters, with nothing to tune.
 
-        The metric is the sum of squares of the tasks' gradients at independent errors. It may not
-        depend on where the chain is, so a random step size makes up for the difference.
+        The metric is the sum of squares of the tasks' gradients at a random anchor nearby. A
+        metric may not depend on where the chain is, but it may on an anchor that the move then
+        conditions on. A random step size makes up for the distance between the two.
         """
-        metric = np.diag(self.errors.prior_information)
-        for _, scores, pattern, jacobians in self._walks(_nudged(0 * free), leads, levels):
+        anchor = rng.normal(free, _TETHER)
+        metric = np.diag(self.errors.prior_information + _TETHER**-2)
+        for _, scores, pattern, jacobians in self._walks(_nudged(anchor), leads, levels):
             squares = products_by_group(scores, scores, pattern, len(jacobians))
             metric += np.tensordot(jacobians, squares @ jacobians, ([0, 1], [0, 1]))
         spread = np.linalg.inv(np.linalg.cholesky(metric))
 
         def climb(position: Floats) -> tuple[float, Floats]:
             nudged = _nudged(position)
-            prior = self.errors.log_prior(nudged)
+            prior = (
+                self.errors.log_prior(nudged) - np.square((nudged - anchor) / _TETHER).sum(1) / 2
+            )
             height, slope = prior[0], (prior[1:] - prior[0]) / _NUDGE
             for total, scores, pattern, jacobians in self._walks(nudged, leads, levels):
                 by_pattern = sum_by_group(scores, pattern, len(jacobians))
