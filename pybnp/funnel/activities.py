@@ -9,6 +9,7 @@ import pandas as pd
 
 from pybnp.arrays import Floats
 from pybnp.funnel.forecast import Draw, Forecast
+from pybnp.funnel.indexes import in_given_order
 from pybnp.model.scale import Scale
 from pybnp.results.intervals import describe
 from pybnp.tables.cells import Cells, listing, missing_column
@@ -116,7 +117,7 @@ def association_table(
         [(stage, *change[:2]) for stage in stages_present(table) for change in changes],
         names=["stage", "activity", "change"],
     )
-    frame = describe(draws, index, level)
+    frame = in_given_order(describe(draws, index, level))
     for at, (name, values) in enumerate((leading or {}).items()):
         frame.insert(at, name, np.broadcast_to(values, draws.shape[1:]).ravel())
     frame["probability_positive"] = (draws > 0).mean(axis=0).ravel()

@@ -12,6 +12,7 @@ import pandas as pd
 from pybnp.arrays import Floats
 from pybnp.funnel import activities
 from pybnp.funnel.forecast import Draw, Forecast, check_horizon, resampled, spaced_draws
+from pybnp.funnel.indexes import in_given_order
 from pybnp.likelihoods.funnel import PARTS, Funnel
 from pybnp.model.scale import Scale
 from pybnp.numerics import one_thread
@@ -131,7 +132,8 @@ class FunnelFit(PredictiveFit):
         if by_segment:
             axes = {"segment": self.segmentation.names, **axes}
         frame = self.segment_coefficients(level) if by_segment else self.coefficients(level)
-        return frame.set_axis(pd.MultiIndex.from_product(list(axes.values()), names=list(axes)))
+        index = pd.MultiIndex.from_product(list(axes.values()), names=list(axes))
+        return in_given_order(frame.set_axis(index))
 
     def moving_on(
         self,

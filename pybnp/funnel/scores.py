@@ -11,6 +11,7 @@ import pandas as pd
 from pybnp.arrays import Floats
 from pybnp.funnel import plots
 from pybnp.funnel.fit import FunnelFit
+from pybnp.funnel.indexes import in_given_order
 from pybnp.results.summary import as_text
 
 Leads = Literal["all", "new", "waiting"]
@@ -140,7 +141,7 @@ class Validation:
                     tables[stage, model] = table(frame[usable]).rename(index=lambda at: at + 1)
         if not tables:
             raise ValueError("None of these leads has an outcome to compare with.")
-        return pd.concat(tables, names=["stage", "model", "bin"])
+        return in_given_order(pd.concat(tables, names=["stage", "model", "bin"]))
 
 
 def _losses(frame: pd.DataFrame) -> dict[str, pd.Series]:
