@@ -156,13 +156,12 @@ def _failure(name: str, scores: Scores, target: Target) -> str | None:
     """Why these scores should not be used, if so."""
     if scores.unreliable.mean() <= TOLERATED_SHARE:
         return None
-    shapes = scores.pareto_k[scores.unreliable]
-    cause = "too few effective points"
-    if (shapes > 0.5).any():
-        cause = f"Pareto k up to {np.nanmax(shapes):.2f}"
+    causes = ["too few effective points"] * bool(scores.thin.any())
+    if (heavy := scores.unreliable & ~scores.thin).any():
+        causes.append(f"Pareto k up to {scores.pareto_k[heavy].max():.2f}")
     return (
-        f"Importance sampling is unreliable for {len(shapes):,} of {len(scores.values):,} "
-        f"{target}s of {name!r} ({cause})."
+        f"Importance sampling is unreliable for {scores.unreliable.sum():,} of "
+        f"{len(scores.values):,} {target}s of {name!r} ({'; '.join(causes)})."
     )
 
 

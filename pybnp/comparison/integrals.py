@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp
 
 from pybnp.arrays import Floats
 from pybnp.comparison.observed import Observed, thinned
@@ -42,8 +41,13 @@ class Integrals:
         return np.array([np.logaddexp.reduce(f + w[observed.market].T) for f, w in pairs])
 
 
-def integrate(observed: Observed, most_draws: int, rng: np.random.Generator) -> Integrals:
-    """Exactly where that is possible, and else by importance sampling."""
+def integrate(
+    observed: Observed, most_draws: int, rng: np.random.Generator, averaged: bool = False
+) -> Integrals:
+    """Exactly where that is possible, and else by importance sampling.
+
+    If each unit's likelihood will only be `averaged` over the draws, only that must be accurate.
+    """
     posterior, n = observed.fit.posterior, len(observed.market)
     mixture = posterior.mixture
     exact = (
@@ -53,7 +57,7 @@ def integrate(observed: Observed, most_draws: int, rng: np.random.Generator) -> 
     posterior = thinned(posterior, min(most_draws, max(affordable, FEWEST_DRAWS)))
     log_weights = np.log([market_weights(posterior, state) + 1e-300 for state in posterior.draws])
     if not exact:
-        return _sample(observed, posterior, log_weights, rng)
+        return _sample(observed, posterior, log_weights, rng, averaged)
     fits = np.array([_exact(observed, state) for state in posterior.draws])
     return Integrals(posterior, fits, log_weights, np.full(n, np.inf))
 
@@ -84,6 +88,7 @@ def _sample(
     posterior: Posterior,
     log_weights: Floats,
     rng: np.random.Generator,
+    averaged: bool,
 ) -> Integrals:
     """The same points serve every draw, so the likelihood is evaluated at each only a few times."""
     arrays, covariates = posterior.draws.arrays, observed.covariates
@@ -98,7 +103,7 @@ def _sample(
 
     room = _VALUES / (n * (p + len(shared.nodes)))
     size = int(np.clip(2 ** math.floor(math.log2(max(room, 1))), _FEWEST_POINTS, _POINTS))
-    sums, squares = np.full((count, k, n), -np.inf), np.full((count, n), -np.inf)
+    sums, squares = np.full((count, k, n), -np.inf), np.full((1 if averaged else count, n), -np.inf)
     taken, effective = np.zeros(n), np.zeros(n)
     # However hard the units, the work stops at four first passes, or at a small fixed amount.
     allowance = _POINTS * max(4 * n, _MOST_POINTS)
@@ -117,12 +122,18 @@ def _sample(
                 _weigh(each.log_densities(own), ratios[piece], weights[piece])
                 for each, piece in zip(normals, pieces, strict=True)
             ]
-            first, second = (np.concatenate(part) for part in zip(*parts, strict=True))
-            sums[:, :, unit] = np.logaddexp(sums[:, :, unit], first) if taken[unit] else first
-            squares[:, unit] = np.logaddexp(squares[:, unit], second)
+            by_component, by_point = (np.concatenate(part) for part in zip(*parts, strict=True))
+            sums[:, :, unit] = np.logaddexp(sums[:, :, unit], by_component)
+            totals = np.logaddexp.reduce(sums[:, :, unit] + weights, axis=1)
+            # Each draw's weights come as its largest log weight, and then relative to that.
+            tops, relative = by_point[:, 0], by_point[:, 1:]
+            if averaged:
+                totals, relative = np.logaddexp.reduce(totals), np.exp(tops - tops.max()) @ relative
+                tops = tops.max()
+            squared = 2 * tops + np.log((relative**2).sum(axis=-1))
+            squares[:, unit] = np.logaddexp(squares[:, unit], squared)
             taken[unit] += size
-            total = logsumexp(sums[:, :, unit] + weights, axis=1)
-            effective[unit] = np.median(np.exp(2 * total - squares[:, unit]))
+            effective[unit] = np.median(np.exp(2 * totals - squares[:, unit]))
     sums -= np.log(taken)
     return Integrals(posterior, sums, log_weights, effective)
 
@@ -177,11 +188,11 @@ class SharedExpansion:
 def _weigh(densities: Floats, ratios: Floats, log_weights: Floats) -> tuple[Floats, Floats]:
     """Sum importance weights, from (s k, m) log densities, (s, m) log ratios and (s, k) weights.
 
-    Returns the logs of each component's sum (s, k) and of the mixture's sum of squares (s,).
+    Returns the log of each component's sum (s, k), and the mixture's scaled weights (s, 1 + m).
     """
     (count, k), m = log_weights.shape, ratios.shape[1]
-    sums, squares = np.empty((count, k)), np.empty(count)
-    scaled, tops, mixed = np.empty((k, m)), np.empty(k), np.empty(m)
+    sums, mixed = np.empty((count, k)), np.zeros((count, 1 + m))
+    scaled, tops = np.empty((k, m)), np.empty(k)
     for s in range(count):
         best = -np.inf
         for c in range(k):
@@ -194,13 +205,9 @@ def _weigh(densities: Floats, ratios: Floats, log_weights: Floats) -> tuple[Floa
                 total += scaled[c, j]
             sums[s, c], tops[c] = top + math.log(total), top + log_weights[s, c]
             best = max(best, tops[c])
-        mixed[:] = 0.0
+        mixed[s, 0] = best
         for c in range(k):
             share = math.exp(tops[c] - best)
             for j in range(m):
-                mixed[j] += share * scaled[c, j]
-        total = 0.0
-        for j in range(m):
-            total += mixed[j] * mixed[j]
-        squares[s] = 2 * best + math.log(total)
-    return sums, squares
+                mixed[s, 1 + j] += share * scaled[c, j]
+    return sums, mixed

@@ -40,17 +40,13 @@ class Proposal:
 
     def __init__(self, draws: Floats, shifts: Floats) -> None:
         """`shifts` (p, n) is what the covariates add to each unit's mean."""
-        count, p, n = draws.shape
+        _, p, n = draws.shape
         centre, covariance = draws.mean(axis=0, dtype=np.float64), np.empty((p, p, n))
         for unit in range(n):
-            offsets = draws[:, :, unit] - centre[:, unit]
-            covariance[:, :, unit] = offsets.T @ offsets / count
+            covariance[:, :, unit] = _shrunk_covariance(draws[:, :, unit] - centre[:, unit])
         residuals = centre - shifts
         middle = residuals.mean(axis=1, keepdims=True)
         overall = covariance.mean(axis=2) + (residuals - middle) @ (residuals - middle).T / n
-        # Few draws understate the narrowest directions, so the correlations are pulled in a little.
-        ridge = np.einsum("aan->an", covariance) * p / count + 1e-9
-        covariance += np.eye(p)[:, :, None] * ridge
         wide = np.repeat((1.5 * overall + 1e-9 * np.eye(p))[:, :, None], n, axis=2)
         self._own = _Student(centre, cholesky(covariance))
         self._wide = _Student(middle + shifts, cholesky(wide))
@@ -76,3 +72,17 @@ class Proposal:
                 np.log(share) + self._wide.log_density(point),
             )
         return points, densities
+
+
+def _shrunk_covariance(offsets: Floats) -> Floats:
+    """Of centred (draws, p) values, with the correlations pulled in by the share that is noise.
+
+    Few or autocorrelated draws understate the narrowest directions. Their halves show by how much.
+    """
+    count, p = offsets.shape
+    sds = offsets.std(axis=0) + 1e-6
+    first, second = (2 * half.T @ half / count for half in np.array_split(offsets / sds, 2))
+    correlations, apart = (first + second) / 2, ~np.eye(p, dtype=bool)
+    noise = ((first - second)[apart] ** 2).sum() / 4 / ((correlations[apart] ** 2).sum() + 1e-12)
+    share = np.clip(noise, 1 / count, 1)
+    return ((1 - share) * correlations + share * np.eye(p)) * np.outer(sds, sds)

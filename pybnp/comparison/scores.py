@@ -32,6 +32,8 @@ class Scores:
     values: Floats
     pareto_k: Floats
     unreliable: Bools
+    thin: Bools
+    """Which are unreliable because an integral has too few effective points."""
 
 
 def leave_one_out(observed: Observed, groups: Groups, seed: int) -> Scores:
@@ -59,30 +61,30 @@ def held_out(observed: Observed, groups: Groups, seed: int) -> Scores:
         total, count = np.full(len(groups), -np.inf), 0
         for each in draws:
             total, count = np.logaddexp(total, each), count + 1
-    return Scores(total - np.log(count), np.full(len(groups), np.nan), thin)
+    return Scores(total - np.log(count), np.full(len(groups), np.nan), thin, thin)
 
 
 def _smoothed(draws: Floats, thin: Bools | bool = False) -> Scores:
     values, shapes = arviz_bridge.psis_loo(draws)
+    thin = np.zeros(len(values), dtype=bool) | thin
     limit = min(1 - 1 / np.log10(len(draws)), 0.7)
-    return Scores(values, shapes, thin | ~(shapes <= limit) | ~np.isfinite(values))
+    return Scores(values, shapes, thin | ~(shapes <= limit) | ~np.isfinite(values), thin)
 
 
-def marginal(
-    observed: Observed, groups: Groups, rng: np.random.Generator, most_draws: int = _MOST_DRAWS
-) -> tuple[Floats, Bools]:
+def marginal(observed: Observed, groups: Groups, rng: np.random.Generator) -> tuple[Floats, Bools]:
     """(draws, g) log-likelihoods of new units or markets, and which rest on too few points."""
     posterior, group = observed.fit.posterior, groups.of_row[observed.rows]
     if observed.pooled:
-        posterior = thinned(posterior, min(most_draws, max(_VALUES / len(groups), FEWEST_DRAWS)))
+        posterior = thinned(posterior, np.clip(_VALUES / len(groups), FEWEST_DRAWS, _MOST_DRAWS))
         zero = np.zeros((len(posterior.base.mean), len(observed.market)))
         source = (
             (zero + state.means.T + state.shifts(observed.covariates), state.shared)
             for state in posterior.draws
         )
         return np.array(list(_conditional(observed, groups, source))), np.zeros(len(groups), bool)
-    integrals = integrate(observed, most_draws, rng)
     owner = nest(observed.unit, group, "unit", groups.target)
+    averaged = not observed.fitted and len(owner) == len(groups)
+    integrals = integrate(observed, _MOST_DRAWS, rng, averaged)
     thin = np.bincount(owner, integrals.effective < FEWEST_POINTS, len(groups)) > 0
     if groups.target == "market" and posterior.mixture.markets != "same":
         market = observed.table.units.market

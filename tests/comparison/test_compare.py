@@ -167,7 +167,7 @@ def test_a_high_pareto_k_sends_every_fit_to_refits(linear, panel, quick):
 
 def test_too_few_effective_points_count_as_unreliable(tobit, monkeypatch):
     monkeypatch.setattr(scores, "FEWEST_POINTS", integrals._MOST_POINTS)
-    with pytest.warns(UserWarning, match="unreliable for 20 of 20 units"):
+    with pytest.warns(UserWarning, match="20 of 20 units.*too few effective"):
         assert bnp.compare({"fit": tobit}, "unit", method="loo")["unreliable"].item() == 20
 
 
