@@ -33,13 +33,14 @@ class Funnel(Likelihood):
 
     Time is normal in log days, and a lost lead waits until the table's date. In the hurdle it is
     normal in days, and a lost lead never moves. The coefficients run by stage, part and term, and
-    `shared` is each stage's log sigma. New tables take the fitted table's `scale`.
+    `shared` is each stage's log sigma. New tables take the fitted table's `scale`. A learned
+    one makes a standardised coefficient of 1 worth `step` probits, or `step` SDs of time.
     """
 
     program = "funnel"
     shared_name = "log_sigma"
 
-    def __init__(self, table: LeadTable, scale: Scale | None = None) -> None:
+    def __init__(self, table: LeadTable, scale: Scale | None = None, step: float = 1.0) -> None:
         hurdle = table.layout.hurdle
         outcome = np.select(
             [table.moved & (table.days < SAME_DAY), table.moved, table.lost & hurdle],
@@ -49,7 +50,7 @@ class Funnel(Likelihood):
         days = np.where(np.isin(outcome, (SEEN, WAITING)), table.days, SAME_DAY)
         time = days if hurdle else np.log(days)
         self.n_units, self.n_blocks = len(table.units.ids), len(table.stages)
-        self.scale = scale or _learn_scale(table, time)
+        self.scale = scale or _learn_scale(table, time, step)
         self._names, self._n_rows = keys(table.stages), len(time)
         self._stages = [_Stage(table, at, self.scale, outcome, time) for at in range(self.n_blocks)]
         self._shape = (self.n_blocks, len(PARTS), table.design.shape[1], self.n_units)
@@ -141,7 +142,8 @@ class _Stage:
     ) -> None:
         q = table.design.shape[1]
         own = slice((2 * at + 1) * q, (2 * at + 2) * q)
-        self.time_unit = float(scale.matrix[own.start, own.start])
+        per_probit, per_time = scale.matrix.diagonal()[[own.start - q, own.start]]
+        self.time_unit = float(per_time / per_probit)
         time_scale = Scale(scale.offset[own], scale.matrix[own, own], outcome=self.time_unit)
         self.place = place = np.flatnonzero(table.row_stage == at)
         n_units = len(table.units.ids)
@@ -161,7 +163,7 @@ class _Stage:
         return row_terms(self.outcome, *linear, self._constant, log_sigma)
 
 
-def _learn_scale(table: LeadTable, time: Floats) -> Scale:
+def _learn_scale(table: LeadTable, time: Floats, step: float) -> Scale:
     """Standardise each stage on its own rows, and its times on the leads that moved."""
     parts = []
     for at in range(len(table.stages)):
@@ -172,4 +174,4 @@ def _learn_scale(table: LeadTable, time: Floats) -> Scale:
         times = times if np.ptp(times) > 0 else times[0] + np.array([-1.0, 1.0])
         parts += [learn_scale(table.design[within], outcome) for outcome in (None, times)]
     offset = np.concatenate([part.offset for part in parts])
-    return Scale(offset, block_diag(*(part.matrix for part in parts)))
+    return Scale(offset, step * block_diag(*(part.matrix for part in parts)))

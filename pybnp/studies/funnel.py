@@ -11,8 +11,8 @@ from pybnp.errors import DataError
 from pybnp.funnel.fit import FunnelFit
 from pybnp.funnel.forecast import Forecast
 from pybnp.likelihoods.funnel import PARTS, Funnel
-from pybnp.model.heterogeneity import Covariance, Heterogeneity
-from pybnp.model.prior import Prior
+from pybnp.model.heterogeneity import Covariance, Heterogeneity, Pooled
+from pybnp.model.prior import POOLED_SD, Prior
 from pybnp.studies.functions import FitFunction
 from pybnp.studies.study import Study, default_heterogeneity, market_column
 from pybnp.tables.covariates import UnitCovariates
@@ -23,6 +23,9 @@ from pybnp.tables.read import Data
 from pybnp.tables.separation import separation_notes
 
 DEFAULT_COVARIANCE: Covariance = "diagonal"
+# The prior SD of a pooled coefficient, in probits or SDs of time. The usual vague one all but says
+# that every lead moves or none does, and short follow-up cannot rule out the first.
+_POOLED_SD = 1.5
 # Follow-up is short if even the oldest tenth of the leads have had time for under this share of
 # their moves.
 _ENOUGH_FOLLOW_UP = 0.9
@@ -92,7 +95,9 @@ def fit_funnel(
     terms = tuple(":".join(names) for names in product(keys(table.stages), PARTS, table.terms))
     heterogeneity = heterogeneity.with_default_covariance(DEFAULT_COVARIANCE)
     notes = _data_notes(table, _prepared_on(data))
-    return FunnelStudy(FunnelFit, table, terms, Funnel(table), heterogeneity, prior, notes)
+    plain = isinstance(heterogeneity, Pooled) and not table.units.covariate_names
+    likelihood = Funnel(table, step=_POOLED_SD / POOLED_SD if plain else 1.0)
+    return FunnelStudy(FunnelFit, table, terms, likelihood, heterogeneity, prior, notes)
 
 
 def extract_date(data: Data, as_of: Moment | None) -> Moment:

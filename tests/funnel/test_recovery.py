@@ -105,4 +105,5 @@ def test_olist_runs_from_its_raw_exports():
     print(validation.scores("new").T, validation.calibration(1), sep="\n")
     scores = validation.scores().loc["first_contact_date"]
     assert list(scores.index) == ["logistic", "funnel"]
+    assert validation.fits["funnel"].diagnostics.converged
     assert scores.loc["funnel", "log_score_change"] > -3 * scores.loc["funnel", "log_score_se"]
