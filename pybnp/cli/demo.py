@@ -11,7 +11,8 @@ from scipy.optimize import linear_sum_assignment
 import pybnp
 from pybnp.cli.exits import Exit
 
-_HOUSEHOLDS, _TRIPS = 120, 30
+# Few households with long histories: Stan then needs short trajectories, and few of them.
+_HOUSEHOLDS, _TRIPS = 80, 30
 
 
 def demo(options: Namespace) -> Exit:

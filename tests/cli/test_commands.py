@@ -95,6 +95,8 @@ def test_predict(rates, run, tmp_path):
 
 def test_a_fit_that_fails_its_checks_is_written_and_flagged(run, tmp_path):
     path = study(tmp_path, "choice", "draws = 16", units=12)
+    simpler = path.read_text().replace('"dp"', '"finite_mixture"\nk = 2')
+    path.write_text(simpler.replace("chains = 2", "chains = 1"))
     (tmp_path / "out").mkdir()
     (tmp_path / "out/markets.csv").write_text("older")
     code, output, errors = run("fit", path, "--out", tmp_path / "out", "--overwrite")

@@ -34,7 +34,14 @@ def markets():
     sim.data["market"] = sim.data["market"].map({1: 7, 2: "North/East"})
     traits = {"household": sim.data["household"].unique(), "age": range(12), "sex": ["f", "m"] * 6}
     return sim, {
-        "heterogeneity": bnp.HDP("market", types=True, truncation=4, type_truncation=2),
+        "heterogeneity": bnp.HDP(
+            "market",
+            types=True,
+            concentration=0.1,
+            type_concentration=0.1,
+            truncation=3,
+            type_truncation=3,
+        ),
         "unit_covariates": pd.DataFrame(traits).astype({"sex": "category"}),
         "signs": {"price": "-"},
         "prior": bnp.Prior(kappa=0.3, mean=np.zeros(4)),
