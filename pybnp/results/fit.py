@@ -14,6 +14,7 @@ from pybnp.engines.posterior import Posterior
 from pybnp.model.heterogeneity import Heterogeneity
 from pybnp.model.population import mixture_covariance
 from pybnp.plots import chains, profiles, shrinkage
+from pybnp.plots.density import plot_density
 from pybnp.results.contrasts import contrast
 from pybnp.results.diagnostics import Diagnostics, verdict_table
 from pybnp.results.intervals import describe
@@ -232,7 +233,7 @@ class Fit:
         return as_tree(self.posterior, self.terms, self.units)
 
     # Each of these takes the fit first, and imports matplotlib when it is called.
-    plot_density = density.plot_density
+    plot_density = plot_density
     plot_segments = profiles.plot_segments
     plot_markets = profiles.plot_markets
     plot_shrinkage = shrinkage.plot_shrinkage

@@ -65,7 +65,7 @@ class Study(Generic[F]):
             raise DataError(
                 f"{n_units:,} units with {n_terms} terms would need about "
                 f"{entries * _BYTES_PER_ENTRY / 1e9:,.0f} GB for each chain. The limit is "
-                f"{_MAX_UNIT_ENTRIES // n_terms**2:,} units for that many terms: fit a sample of them."
+                f"{_MAX_UNIT_ENTRIES // n_terms**2:,} units: fit a sample of them."
             )
         if n_units < 2 and not isinstance(self.heterogeneity, Pooled):
             raise DataError(
