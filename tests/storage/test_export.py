@@ -171,7 +171,9 @@ def test_the_example_written_by_hand(tmp_path):
     data = re.search(r"```json\n(.*?)```", text, re.DOTALL)[1]
     command = re.search(r"^\./logit (.*)$", text, re.MULTILINE)[1]
     (tmp_path / "data.json").write_text(data)
-    subprocess.run([executable("logit"), *command.split()], cwd=tmp_path, check=True)
+    subprocess.run(
+        [executable("logit"), *command.split()], cwd=tmp_path, check=True, capture_output=True
+    )
     (draws,) = read_draws(tmp_path / "draws.csv", {"population_mean": (1,)})
     given, grid = json.loads(data), np.linspace(-12, 12, 2001)
     weights = stats.norm(0, 2).pdf(grid)
