@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from numbers import Real
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -128,7 +128,8 @@ class FunnelFit(PredictiveFit):
 
         "moves" is on the probit of ever moving, and "time" on log days (the hurdle's on days).
         """
-        axes = {"stage": self.layout.stages, "part": PARTS, "term": self.layout.coding.terms}
+        layout = self.layout
+        axes: dict[str, Any] = {"stage": layout.stages, "part": PARTS, "term": layout.coding.terms}
         if by_segment:
             axes = {"segment": self.segmentation.names, **axes}
         frame = self.segment_coefficients(level) if by_segment else self.coefficients(level)

@@ -9,5 +9,6 @@ def in_given_order(frame: pd.DataFrame) -> pd.DataFrame:
     pandas then knows that the rows are grouped, and picks them by several labels without a warning.
     """
     names = frame.index.names
-    codes, levels = zip(*(frame.index.get_level_values(n).factorize() for n in names), strict=True)
+    labels = map(frame.index.get_level_values, range(len(names)))
+    codes, levels = zip(*(own.factorize() for own in labels), strict=True)
     return frame.set_axis(pd.MultiIndex(levels, codes, names=names))

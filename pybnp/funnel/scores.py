@@ -156,7 +156,8 @@ def _losses(frame: pd.DataFrame) -> dict[str, pd.Series]:
 
 
 def _scores(frame: pd.DataFrame, earlier: pd.DataFrame | None) -> dict[str, float]:
-    figures, before = {}, None if earlier is None else _losses(earlier)
+    figures: dict[str, float] = {}
+    before = None if earlier is None else _losses(earlier)
     for name, values in _losses(frame).items():
         weighted = name in ("brier", "log_score")
         score, change, error = _mean(frame, values, weighted)[0], np.nan, np.nan

@@ -56,7 +56,9 @@ def compare_funnels(
     column, "III" is `HDP(market, types=True)`. The other arguments are those of `validate_funnel`.
     """
     if models is None:
-        models = {"I": Pooled(), "II": DP()} | ({"III": HDP(market, types=True)} if market else {})
+        models = {"I": Pooled(), "II": DP()}
+        if market is not None:
+            models = {**models, "III": HDP(market, types=True)}
     elif market is not None:
         raise ValueError("Give either market or models. An HDP among the models names its market.")
     if not isinstance(models, Mapping) or not models or BASELINE in models:
