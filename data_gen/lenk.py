@@ -10,7 +10,7 @@ from .population import numbered
 from .simulation import Simulation
 
 _BRANDS = ("A", "B", "C", "D", "E")
-# Brand E's variance is 1 as published, which is the one that a fit fixes.
+# As published, with brand E's variance fixed at 1.
 _ERROR_COVARIANCE = (
     (1.02, 0.01, -0.12, -0.16, -0.41),
     (0.01, 0.95, 0.08, -0.13, -0.45),
@@ -51,7 +51,7 @@ _SHOWN = 3
 
 @dataclass(frozen=True, eq=False)
 class LenkTruth:
-    """The values that generated the study.
+    """The values that generated the study, on Lenk's scale: brand E's error variance is 1.
 
     Attributes
     ----------
@@ -67,6 +67,11 @@ class LenkTruth:
     covariate_effects: pd.DataFrame
     coefficients: pd.Series
     unit_coefficients: pd.DataFrame
+
+    @property
+    def error_sd(self) -> float:
+        """The root of the brands' average variance. A fit's coefficients are these over it."""
+        return float(np.sqrt(np.diag(self.error_covariance).mean()))
 
 
 def lenk_conjoint(

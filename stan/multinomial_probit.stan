@@ -31,8 +31,8 @@ data {
   array[n_patterns, n_turns + 1] int<lower=1, upper=n_brands + 1> pattern_brands; // chosen first
   array[turn_size[1]] int<lower=1, upper=n_patterns> task_pattern;
 
-  // The brands' errors are loadings * factors. The factors' covariance is W / W[1, 1], where
-  // W ~ InvWishart(error_nu, I), and it is I when the brands' errors are independent and alike.
+  // The brands' errors are loadings * factors. The factors' covariance is W over its average
+  // variance, where W ~ InvWishart(error_nu, I), and it is I when errors are independent and alike.
   int<lower=1> n_factors;
   matrix[n_brands + 1, n_factors] loadings;
   real<lower=n_factors - 1> error_nu;
@@ -60,7 +60,7 @@ transformed data {
 }
 parameters {
   #include blocks/parameters.stan
-  // The factors' root is diag(exp(log scales)) * a unit lower triangle, and its first entry is 1.
+  // The root of W / W[1, 1] is diag(exp(log scales)) * a unit lower triangle. The first scale is 1.
   // In order: the other log scales, the triangle row by row, the logit of the own share, and the
   // normal score of a quantile's level for each rival after the first turn.
   vector[n_free + n_levels] errors;
@@ -85,7 +85,8 @@ model {
     own_share = inv_logit(free[n_free]);
     target += 2 * (log_inv_logit(free[n_free]) + log1m_inv_logit(free[n_free]));
   }
-  matrix[n_brands + 1, n_brands + 1] by_brand = (1 - own_share) * tcrossprod(loadings * root);
+  matrix[n_brands + 1, n_brands + 1] by_brand
+      = ((1 - own_share) * n_factors / sum(square(root))) * tcrossprod(loadings * root);
 
   // A column for each entry of a pattern's factor, row by row. Rows are divided by their diagonal.
   matrix[n_patterns, (n_turns * (n_turns + 1)) %/% 2] entries

@@ -18,8 +18,12 @@ _EXTRA_FREEDOM = 3.0
 class BrandErrors:
     """Sigma is the covariance of the brands' errors or, without None, of each less the first's.
 
-    It is W over its last variance, where W is inverse Wishart around the covariance of independent
-    errors. Methods take that as (..., n_free) parameters, which multinomial_probit.stan describes.
+    It is an inverse Wishart matrix around independent errors, rescaled so that the brands' average
+    variance is 1 or, without None, that of all their differences. Methods take it as (..., n_free)
+    parameters, which multinomial_probit.stan describes.
+
+    Fixing one brand's variance would identify the scale too, but feebly: that brand's error can
+    shrink to nothing beside the others', and wide priors on many coefficients then make it do so.
     """
 
     brands: tuple[str, ...]
@@ -61,7 +65,7 @@ class BrandErrors:
     def entries(self) -> dict[str, tuple[int, int]]:
         """The cells of Sigma that are not fixed, by name."""
         labels = self.identified
-        cells = [(r, c) for r in range(self.size) for c in range(r, self.size)][:-1]
+        cells = [(r, c) for r in range(self.size) for c in range(r, self.size) if self.size > 1]
         return {f"error_cov[{labels[r]}, {labels[c]}]": (r, c) for r, c in cells}
 
     def split(self, free: Floats, *, extrapolate: bool = False) -> tuple[Floats, Floats]:
@@ -71,7 +75,9 @@ class BrandErrors:
         as Sigma allows counts as a product's own, so independent errors stay independent.
         """
         root = self._root(free)
-        factors, share = root @ root.swapaxes(-1, -2), np.zeros(free.shape[:-1])
+        root *= np.sqrt(self.size / np.square(root).sum(axis=(-1, -2), keepdims=True))
+        factors = root @ root.swapaxes(-1, -2)
+        share: Floats = np.zeros(free.shape[:-1])
         if self.repeats:
             share = expit(free[..., -1])
             factors = factors * (1 - share[..., None, None])

@@ -74,7 +74,8 @@ class MultinomialProbit(Likelihood):
         for group, (values, pulls) in zip(self._choices, parts, strict=True):
             terms[group.place] = values
             slopes[group.rows[0]], slopes[group.rows[1:]] = pulls.sum(axis=0), -pulls
-        return np.bincount(self._task_unit, terms, self.n_units), self._rows.gradient(slopes)
+        totals = np.bincount(self._task_unit, terms, self.n_units).astype(np.float64)
+        return totals, self._rows.gradient(slopes)
 
     def _log_chances(
         self, groups: list[Contests], utilities: Floats, split: tuple[Floats, Floats]

@@ -26,6 +26,7 @@ from pybnp.studies.study import Study, default_heterogeneity, market_column
 from pybnp.tables.brands import BrandLayout, BrandTable, learn_brands
 from pybnp.tables.choice import ChoiceTable, prepare_choices
 from pybnp.tables.covariates import UnitCovariates
+from pybnp.tables.ids import key
 from pybnp.tables.read import Data
 from pybnp.tables.tasks import NoneLabel
 
@@ -125,13 +126,20 @@ class MultinomialProbitFit(ChoiceFit):
 
         return self._predict(table, probabilities, history, unit_covariates, level)
 
-    def error_covariance(self, level: float = 0.95) -> pd.DataFrame:
+    def error_covariance(self, level: float = 0.95, *, reference: Any = None) -> pd.DataFrame:
         """By pair of brands: `mean`, `sd`, `lower` and `upper` of their errors' covariance.
 
-        The last brand's variance is fixed at 1. Without None only differences are identified, so
+        It is on the coefficients' scale, where the average variance is 1, unless a `reference`
+        names the row whose variance is 1 instead. Without None only differences are identified, so
         each error is taken less the first brand's. `["mean"].unstack()` gives the matrix.
         """
-        return self._by_pair(self._covariances(), level)
+        covariances, labels = self._covariances(), _errors(self.layout).identified
+        if reference is not None:
+            if key(reference) not in labels:
+                raise ValueError(f"reference must be one of {list(labels)}, not {reference!r}.")
+            row = labels.index(key(reference))
+            covariances = covariances / covariances[:, row, row, None, None]
+        return self._by_pair(covariances, level)
 
     def error_correlation(self, level: float = 0.95) -> pd.DataFrame:
         """`error_covariance` as correlations."""

@@ -101,4 +101,4 @@ def _branded_rows(table: ChoiceTable, data: Data, column: str) -> Cells:
 def _with_brands(table: ChoiceTable, layout: BrandLayout, codes: Ints) -> BrandTable:
     brand = np.full(len(table.index) + 1, len(layout.brands))
     brand[table.source_row[_real(table)]] = codes
-    return BrandTable(**vars(table) | {"layout": layout, "input_brand": brand})
+    return BrandTable(**vars(replace(table, layout=layout)), input_brand=brand)

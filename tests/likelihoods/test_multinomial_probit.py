@@ -113,7 +113,8 @@ def naive_prior(study):
     log_sizes = np.linspace(-5, 6, 60)
 
     def sigma(free):
-        return errors.covariance(np.append(free, [-np.inf] * errors.repeats))
+        matrix = errors.covariance(np.append(free, [-np.inf] * errors.repeats))
+        return matrix / matrix[-1, -1]
 
     def shared_prior(shared):
         scaled = wishart.logpdf(sigma(shared[:count])[:, :, None] * np.exp(log_sizes))
@@ -183,7 +184,12 @@ def test_the_prior_is_a_rescaled_inverse_wishart(kind):
     errors = errors_of(study)
     points = np.random.default_rng(0).normal(0, 0.5, (4, errors.n_free))
     assert np.ptp(errors.log_prior(points) - [*map(naive_prior(study), points)]) < 1e-6
-    np.testing.assert_allclose(errors.covariance(points)[:, -1, -1], 1)
+    for sigma in errors.covariance(points):
+        if not errors.has_none:
+            sigma = np.pad(sigma, (1, 0))
+            differences = np.add.outer(np.diag(sigma), np.diag(sigma)) - 2 * sigma
+            sigma = np.diag(differences[np.triu_indices(len(sigma), 1)])
+        assert np.diag(sigma).mean() == pytest.approx(1)
 
 
 def test_the_covariance_step_samples_its_conditional_posterior():

@@ -68,11 +68,15 @@ def test_scores_are_the_predictions_of_what_was_chosen(probit):
     np.testing.assert_allclose(np.exp(probit.log_scores(rows)), predicted, atol=2e-3)
 
 
-def test_the_covariance_is_reported_by_brand_with_one_variance_fixed(probit):
+def test_the_covariance_is_reported_by_brand_on_either_scale(probit):
     table = probit.error_covariance()
     matrix = table["mean"].unstack()
     assert list(matrix.index) == list(matrix.columns) == list("ABCDE")
-    assert table.loc[("E", "E")].tolist() == pytest.approx([1, 0, 1, 1])
+    assert np.diag(matrix).mean() == pytest.approx(1)
+    fixed = probit.error_covariance(reference="E").loc[("E", "E")]
+    assert fixed.tolist() == pytest.approx([1, 0, 1, 1])
+    with pytest.raises(ValueError, match="reference must be one of"):
+        probit.error_covariance(reference="Z")
     traced = probit.parameters()["mean"]["error_cov[A, C]"]
     assert matrix.loc["C", "A"] == pytest.approx(traced)
     assert probit.error_correlation()["mean"].abs().max() == pytest.approx(1)

@@ -23,11 +23,14 @@ def covered(table, truth):
 def assert_recovers(fit):
     cells = np.triu(np.ones((5, 5), dtype=bool)).ravel()[:-1]
     truth = LENK.truth
-    sigma = covered(fit.error_covariance(), truth.error_covariance.to_numpy().ravel())[:-1][cells]
-    means = covered(fit.coefficients(), truth.coefficients)
-    effects = covered(fit.covariate_effects(), truth.covariate_effects.to_numpy().ravel())
+    sigma = covered(fit.error_covariance(reference="E"), truth.error_covariance.to_numpy().ravel())[
+        :-1
+    ][cells]
+    means = covered(fit.coefficients(), truth.coefficients / truth.error_sd)
+    theta = truth.covariate_effects.to_numpy().ravel() / truth.error_sd
+    effects = covered(fit.covariate_effects(), theta)
     print(f"Covered: Sigma {sigma.sum()}/14, means {means.sum()}/16, effects {effects.sum()}/96")
-    # Exact 95% intervals miss more often than this in under one study in twenty.
+    # Independent 95% intervals miss more often than this in under one study in twenty.
     assert sigma.sum() >= 12
     assert means.sum() + effects.sum() >= 102
 
