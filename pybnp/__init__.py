@@ -1,13 +1,10 @@
 """Bayesian nonparametric marketing models in Stan."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pybnp.errors import ConvergenceWarning, DataError, ToolchainError
 from pybnp.model.heterogeneity import DP, HDP, FiniteMixture, Normal, Pooled
-
-if TYPE_CHECKING:
-    from pybnp.studies.choice import fit_choice
 
 __version__ = "0.1.0"
 
@@ -15,36 +12,47 @@ __version__ = "0.1.0"
 _HOMES = {
     "Prior": "model.prior",
     "activity_by_outcome": "tables.crm_summaries",
+    "beta_prior": "conjugate",
     "compare": "comparison.compare",
     "compare_funnels": "funnel.validation",
-    "fit_funnel": "studies.funnel",
-    "fit_rates": "rates.fit",
-    "load": "storage.files",
-    "plot_prior_draws": "plots.prior",
-    "predictive_check": "comparison.checks",
-    "prepare_funnel": "tables.crm",
-    "read_cho": "tables.sawtooth",
-    "read_sawtooth": "tables.sawtooth",
-    "read_wide": "tables.wide",
-    "time_in_stage": "tables.crm_summaries",
-    "validate_funnel": "funnel.validation",
-    "beta_prior": "conjugate",
     "concentration_for": "dirichlet_process",
     "describe_choices": "tables.descriptives",
     "draw_dp": "dirichlet_process",
     "expected_clusters": "dirichlet_process",
     "fit_choice": "studies.choice",
     "fit_density": "studies.density",
+    "fit_funnel": "studies.funnel",
     "fit_probit": "studies.regression",
+    "fit_rates": "rates.fit",
     "fit_regression": "studies.regression",
     "fit_tobit": "studies.regression",
+    "load": "storage.files",
     "normal_update": "conjugate",
+    "plot_prior_draws": "plots.prior",
     "point_estimate": "conjugate",
     "polya_urn": "dirichlet_process",
+    "predictive_check": "comparison.checks",
+    "prepare_funnel": "tables.crm",
+    "read_cho": "tables.sawtooth",
+    "read_sawtooth": "tables.sawtooth",
     "read_table": "tables.read",
+    "read_wide": "tables.wide",
     "stick_breaking": "dirichlet_process",
+    "time_in_stage": "tables.crm_summaries",
     "truncation_error": "dirichlet_process",
+    "validate_funnel": "funnel.validation",
 }
+__all__ = [
+    "DP",
+    "HDP",
+    "ConvergenceWarning",
+    "DataError",
+    "FiniteMixture",
+    "Normal",
+    "Pooled",
+    "ToolchainError",
+]
+__all__ += _HOMES
 
 
 def __getattr__(name: str) -> Any:

@@ -1,10 +1,8 @@
 """The raw rows behind fits, and the proof that several fits saw the same ones."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 import pybnp
@@ -129,11 +127,4 @@ def fitted_to(fit: Any, frame: pd.DataFrame) -> bool:
         study = prepare(fit.specification.function, frame, arguments(fit))
     except DataError:
         return False
-    if study.data_hash() == fit.specification.data_hash:
-        return True
-    if "columns" not in study.arguments:
-        return False
-    # A density takes its hash once its units are back in the order of the input.
-    units = study.table.units.take(np.argsort(study.table.source_row))
-    reordered = replace(study, table=replace(study.table, units=units))
-    return reordered.data_hash() == fit.specification.data_hash
+    return study.data_hash() == fit.specification.data_hash

@@ -44,7 +44,9 @@ class Run:
             # A run that had to grow was slow to mix, so its first quarter is more warm-up.
             while batches and not keep_all and 4 * (batches[0].first + batches[0].count) <= total:
                 del batches[0]
-        thinning = _thinning(self.sampler.model, total - self.taken + self.kept, len(self.chains))
+        thinning = thinning_for(
+            self.sampler.model, total - self.taken + self.kept, len(self.chains)
+        )
         thinning = Thinning(1, thinning.snapshots) if keep_all else thinning
         for batches in self.batches:
             for batch in batches:
@@ -121,7 +123,8 @@ class Run:
         return min(_ROUNDING * math.ceil(total / _ROUNDING), cap)
 
 
-def _thinning(model: Model, draws: int, n_chains: int) -> Thinning:
+def thinning_for(model: Model, draws: int, n_chains: int) -> Thinning:
+    """The finest thinning of `draws` per chain that stays within the limits on memory."""
     p, count = model.n_terms, model.mixture.n_components
     size = (4 * p + 1) * model.n_units + 8 * count * (p * p + model.mixture.n_mixes)
     snapshots = min(max(_SNAPSHOT_BYTES / size, _FEWEST_SNAPSHOTS), _SNAPSHOTS)

@@ -10,7 +10,7 @@ import numpy as np
 
 from pybnp.arrays import Floats
 from pybnp.cmdstan import executable, read_draws, run, write_json
-from pybnp.engines.nuts.sampler import _FIGURES
+from pybnp.engines.nuts.sampler import FIGURES
 from pybnp.rates.model import BetaBinomial
 
 PROGRAM = "rates"
@@ -47,10 +47,10 @@ def prepare(
 
 def collect(model: BetaBinomial, csv: Path, rng: np.random.Generator) -> Trace:
     """The trace of a finished run."""
-    chunks = list(read_draws(csv, dict.fromkeys([*_PARAMETERS, *_FIGURES], ())))
+    chunks = list(read_draws(csv, dict.fromkeys([*_PARAMETERS, *FIGURES], ())))
     columns = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
     points = np.column_stack([columns[name] for name in _PARAMETERS])
-    return model.trace(points, rng) | {ours: columns[theirs] for theirs, ours in _FIGURES.items()}
+    return model.trace(points, rng) | {ours: columns[theirs] for theirs, ours in FIGURES.items()}
 
 
 def slice_chain(

@@ -12,7 +12,7 @@ from scipy import special, stats
 from pybnp import arviz_bridge
 from pybnp.arrays import Floats
 from pybnp.conjugate import BetaPrior
-from pybnp.engines.nuts.sampler import _FIGURES
+from pybnp.engines.nuts.sampler import FIGURES
 from pybnp.errors import DataError
 from pybnp.plots import chains
 from pybnp.plots import rates as rate_plots
@@ -170,7 +170,7 @@ class RatesFit:
         }
         groups["posterior"]["total_log_likelihood"] = trace["log_likelihood"]
         if "lp" in trace:
-            figures = {name: trace[name] for name in _FIGURES.values()}
+            figures = {name: trace[name] for name in FIGURES.values()}
             groups["sample_stats"] = figures | {"diverging": trace["diverging"] > 0}
         dims = {name: ["term"] for name in by_term}
         return arviz_bridge.to_tree(groups, dims, {"term": self.terms.to_numpy()})

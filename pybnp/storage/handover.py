@@ -12,7 +12,7 @@ from pybnp.engines.nuts.data import Preconditioner, stan_data
 from pybnp.engines.nuts.parameters import Parameters
 from pybnp.engines.nuts.sampler import StanChain, StanSampler
 from pybnp.engines.posterior import finish, run_pilot, stan_run, with_prior
-from pybnp.engines.run import Run, _thinning
+from pybnp.engines.run import Run, thinning_for
 from pybnp.engines.settings import Settings
 from pybnp.engines.workers import workers
 from pybnp.likelihoods.points import Points
@@ -95,7 +95,7 @@ class PendingMixture:
         study = self.study_class(likelihood=likelihood, **self.study_fields)
         asked = study.model()
         sampler = StanSampler(replace(asked, mixture=self.mixture, base=self.base), self.maps)
-        thinning = _thinning(sampler.model, draws, len(outputs))
+        thinning = thinning_for(sampler.model, draws, len(outputs))
         chains = [
             StanChain(self.parameters, np.empty(0), None, rng) for rng in _rngs(seed, outputs)
         ]

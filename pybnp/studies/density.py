@@ -108,7 +108,9 @@ class PointStudy(Study[DensityFit]):
             posterior, draws=Draws(arrays | by_unit), unit_means=self.table.values[order]
         )
         table = replace(self.table, units=self.table.units.take(order))
-        return Study.result(replace(self, table=table), posterior)
+        fit = Study.result(replace(self, table=table), posterior)
+        fit.specification = replace(fit.specification, data_hash=self.data_hash())
+        return fit
 
 
 @FitFunction

@@ -23,7 +23,7 @@ from pybnp.model.model import Model, State
 WARMUP_ITERATIONS = 60
 _MAX_DEPTH = 7
 _TARGET_ACCEPTANCE = 0.75
-_FIGURES = {
+FIGURES = {
     "lp__": "lp",
     "accept_stat__": "acceptance_rate",
     "stepsize__": "step_size",
@@ -108,10 +108,10 @@ class StanSampler:
         """Record a run's draws, drawing the labels that Stan summed out."""
         model, batch = self.model, Batch(first)
         shapes = {name: value.shape for name, value in chain.parameters.items()}
-        for chunk in read_draws(csv, shapes | dict.fromkeys(_FIGURES, ())):
+        for chunk in read_draws(csv, shapes | dict.fromkeys(FIGURES, ())):
             for draw in range(len(chunk["lp__"])):
                 parameters = {name: np.array(chunk[name][draw], order="C") for name in shapes}
-                figures = {ours: float(chunk[theirs][draw]) for theirs, ours in _FIGURES.items()}
+                figures = {ours: float(chunk[theirs][draw]) for theirs, ours in FIGURES.items()}
                 state = to_state(model, self.maps, parameters)
                 if model.likelihood.stan_integrates and model.mixture.covariance != "none":
                     draw_integrated(model, state, chain.rng)
