@@ -48,7 +48,7 @@ model {
   target += -(2 * noise_prior[1] + n_seen) * sum(log_sigma) - noise_prior[2] * precision;
   for (k in 1 : n_candidates) {
     if (covariance == 0) {
-      coefficients = shifts + ones_vector(n_units) * (white_mean[k]' * unwhitener);
+      coefficients = class_coefficients(shifts, white_mean[k], unwhitener);
     }
     vector[n_rows] z = (csr_matrix_times_vector(n_rows, n_units * n_terms, entry_value,
                                                 entry_column, first_entry, to_vector(coefficients))

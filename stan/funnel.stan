@@ -66,7 +66,7 @@ model {
   vector[n_rows] inverse_sigma = in_stage * exp(-log_sigma);
   for (k in 1 : n_candidates) {
     if (covariance == 0) {
-      coefficients = shifts + ones_vector(n_units) * (white_mean[k]' * unwhitener);
+      coefficients = class_coefficients(shifts, white_mean[k], unwhitener);
     }
     vector[n_rows] a = csr_matrix_times_vector(n_rows, n_units * n_terms, entry_value,
                                                moves_column, first_entry, to_vector(coefficients));

@@ -73,7 +73,7 @@ model {
     target += -n_units * n_terms * log_sigma[1];
     for (k in 1 : n_candidates) {
       if (covariance == 0) {
-        coefficients = shifts + ones_vector(n_units) * (white_mean[k]' * unwhitener);
+        coefficients = class_coefficients(shifts, white_mean[k], unwhitener);
       }
       vector[n_units * n_terms] errors
           = stacked_outcome - csr_matrix_times_vector(n_units * n_terms, n_units * n_terms,

@@ -110,7 +110,7 @@ model {
   }
   for (k in 1 : n_candidates) {
     if (covariance == 0) {
-      coefficients = shifts + ones_vector(n_units) * (white_mean[k]' * unwhitener);
+      coefficients = class_coefficients(shifts, white_mean[k], unwhitener);
     }
     matrix[n_units, n_terms] held = with_signs(coefficients, signs);
     vector[n_rivals] lead = csr_matrix_times_vector(n_rivals, n_units * n_terms, entry_value,

@@ -14,7 +14,7 @@ import pybnp as bnp
 from pybnp import arviz_bridge, cmdstan
 from pybnp.engines.nuts.data import Preconditioner, coefficient_role, stan_data
 from pybnp.engines.nuts.parameters import to_state
-from pybnp.model.prior import CONCENTRATION_PRIORS, EFFECT_SD, BaseMeasure
+from pybnp.model.prior import CONCENTRATION_PRIORS, BaseMeasure
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 QUIET = {"seed": 1, "progress": False}
@@ -45,7 +45,8 @@ def random_model(study, rng):
     model = study.model()
     p, n = model.n_terms, model.n_units
     root = np.tril(rng.normal(0, 0.3, (p, p))) + 1.5 * np.eye(p)
-    model = replace(model, base=BaseMeasure(rng.normal(0, 0.3, p), 0.6, p + 2.5, root @ root.T))
+    base = BaseMeasure(rng.normal(0, 0.3, p), 0.6, p + 2.5, root @ root.T, np.linspace(0.5, 2, p))
+    model = replace(model, base=base)
     whitener = np.diag(rng.uniform(0.7, 1.4, p))
     if model.mixture.covariance != "diagonal":
         whitener += np.tril(rng.normal(0, 0.3, (p, p)), -1)
@@ -150,7 +151,7 @@ def _summed_over_labels(model, state, fits):
 def naive_log_density(model, maps, parameters, unit_terms, shared_prior, integrated):
     state = to_state(model, maps, parameters)
     total = _weights_prior(model, state, parameters) + shared_prior(state.shared)
-    total += stats.norm(0, EFFECT_SD).logpdf(state.effects).sum()
+    total += stats.norm(0, model.base.effect_sd).logpdf(state.effects).sum()
     free = np.hstack([parameters["root_log_diagonal"], parameters["root_below"]])
     fits = []
     for k, mean in enumerate(state.means):

@@ -17,7 +17,7 @@ from pybnp.engines.gibbs.starts import pooled_start, scattered_start
 from pybnp.engines.gibbs.sweep import sweep, tuning
 from pybnp.model.heterogeneity import Mixture
 from pybnp.model.model import Model, State
-from pybnp.model.prior import POOLED_SD, BaseMeasure
+from pybnp.model.prior import EFFECT_SD, POOLED_SD, BaseMeasure
 from pybnp.numerics import one_thread
 
 _ONE_SEGMENT_SWEEPS = 300
@@ -45,7 +45,10 @@ def calibrate(model: Model, *, learn: bool, on_sweep: Callable[[], object]) -> t
         origin = pooled_start(single, rng)
         if mixture.covariance == "none" and mixture.n_components == 1:
             return replace(model, base=single.base), origin
-        mean, total = _one_segment(single, origin, on_sweep)
+        mean, total, effect_sd = _one_segment(single, origin, on_sweep)
+        model = replace(
+            model, base=replace(model.base, effect_sd=effect_sd if learn else EFFECT_SD)
+        )
         if mixture.covariance == "none":
             # Classes within about half a population SD of each other are reported as one.
             base = BaseMeasure.of_points(mean, 2 * total, 1 / 50)
@@ -53,25 +56,41 @@ def calibrate(model: Model, *, learn: bool, on_sweep: Callable[[], object]) -> t
             base = BaseMeasure.centred_on(mean, total, 0.01, p + 1.0)
         else:
             base = _mixture_base(model, origin, mean, total, on_sweep)
-    return replace(model, base=base), origin
+    return replace(model, base=replace(base, effect_sd=model.base.effect_sd)), origin
 
 
 def _one_segment(
     model: Model, chain: Chain, on_sweep: Callable[[], object]
-) -> tuple[Floats, Floats]:
-    """The population's mean and covariance, under Huang and Wand's prior of learned scales."""
+) -> tuple[Floats, Floats, Floats]:
+    """The population's mean and covariance, and the prior SDs of the covariates' effects.
+
+    The covariance has Huang and Wand's prior, whose scales are learned.
+    """
     p, (shape, rate) = model.n_terms, _SCALE_PRIOR
-    means, covariances = [], []
+    means, covariances, effect_sds = [], [], []
     base = BaseMeasure(chain.state.means[0], 0.01, p + 2.0, np.eye(p))
     for _ in tuning(model, chain, _ONE_SEGMENT_SWEEPS):
         sweep(replace(model, base=base), chain)
         precision = chain.state.roots[0] @ chain.state.roots[0].T
         scales = chain.rng.gamma(shape + base.nu / 2, 1 / (rate + np.diag(precision) / 2))
-        base = replace(base, scale=np.diag(scales))
+        effect_sds.append(_effect_sizes(chain.state.effects))
+        base = replace(base, scale=np.diag(scales), effect_sd=effect_sds[-1])
         means.append(chain.state.means[0])
         covariances.append(np.linalg.inv(precision))
         on_sweep()
-    return _late_mean(means), _late_mean(covariances)
+    return _late_mean(means), _late_mean(covariances), _late_mean(effect_sds)
+
+
+def _effect_sizes(effects: Floats) -> Floats:
+    """For each term, the root mean square of its (q, p) effects, pooled a little over the terms.
+
+    A flat prior over many effects lets them fit noise, which inflates every coefficient of a model
+    of choices. The last term keeps the prior from closing on zero.
+    """
+    if not len(effects):
+        return np.full(effects.shape[1], EFFECT_SD)
+    squares = effects**2
+    return np.sqrt((squares.sum(axis=0) + squares.mean()) / (len(effects) + 1) + 0.05**2)
 
 
 def _mixture_base(
@@ -91,7 +110,8 @@ def _mixture_base(
         within = np.diag(np.diag(within)) if model.mixture.covariance == "diagonal" else within
         # Segment means then spread half as widely as the population, on average over directions.
         kappa = (0.25 if observed else 2.0) * p / np.trace(np.linalg.solve(within, overall))
-        return BaseMeasure.centred_on(mean, within, float(kappa), strength)
+        centred = BaseMeasure.centred_on(mean, within, float(kappa), strength)
+        return replace(centred, effect_sd=model.base.effect_sd)
 
     model = replace(model, base=base(anchor, total))
     chain = scattered_start(model, origin, origin.rng)

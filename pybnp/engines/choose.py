@@ -9,7 +9,7 @@ from pybnp.model.model import Model
 STAN_MINUTES = 10.0
 # Leapfrog steps in a typical trajectory, and Stan's draws per effective draw for each of Gibbs's.
 _STEPS = 40
-_RELATIVE_AUTOCORRELATION = 3.0
+_RELATIVE_AUTOCORRELATION = 6.0
 
 
 def gradient_microseconds(model: Model) -> float:

@@ -127,6 +127,7 @@ def thinning_for(model: Model, draws: int, n_chains: int) -> Thinning:
     """The finest thinning of `draws` per chain that stays within the limits on memory."""
     p, count = model.n_terms, model.mixture.n_components
     size = (4 * p + 1) * model.n_units + 8 * count * (p * p + model.mixture.n_mixes)
+    size += model.likelihood.first_shared().nbytes
     snapshots = min(max(_SNAPSHOT_BYTES / size, _FEWEST_SNAPSHOTS), _SNAPSHOTS)
 
     def every(count: float, limit: float) -> int:

@@ -5,14 +5,12 @@ import math
 import numpy as np
 
 from pybnp.arrays import Floats, Ints
-from pybnp.likelihoods import normal_tail
+from pybnp.likelihoods.normal_tail import SERIES
 from pybnp.numerics import exp_nonpositive, inlined, kernel
 
 # What is known of a row: it moved at its time, or before it; it had not moved by it; it never
 # moves; or nothing, since it has only just entered.
 SEEN, QUICK, WAITING, NEVER, FRESH = range(1, 6)
-# A loop over an array this long is unrolled, and one over a tuple is not.
-_SERIES = np.array(normal_tail._SERIES)
 
 
 def row_terms(
@@ -33,8 +31,8 @@ def _phi(z: float) -> tuple[float, float, float, float]:
     """Phi(z) as a factor, an exponent and their product; and phi(z) / exp(exponent)."""
     t, half_square = 4 / (4 + abs(z)), -0.5 * z * z
     series, bell = 0.0, exp_nonpositive(half_square)
-    for power in range(len(_SERIES)):
-        series = series * (2 * t - 1) + _SERIES[power]
+    for power in range(len(SERIES)):
+        series = series * (2 * t - 1) + SERIES[power]
     tail, below = series * t, z < 0
     return (
         tail if below else 1 - tail * bell,

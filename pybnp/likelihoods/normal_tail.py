@@ -22,7 +22,8 @@ def _scaled_tail(x: Floats) -> Floats:
     return erfcx((4 / t - 4) / math.sqrt(2)) / (2 * t)
 
 
-_SERIES = tuple(Chebyshev.interpolate(_scaled_tail, 20).convert(kind=Polynomial).coef[::-1])
+# An array, because a loop over a tuple this long is not unrolled, and then does not vectorise.
+SERIES = np.array(Chebyshev.interpolate(_scaled_tail, 20).convert(kind=Polynomial).coef[::-1])
 
 
 def log_phi(z: Floats) -> tuple[Floats, Floats]:
@@ -37,8 +38,8 @@ def _parts(z: Floats) -> tuple[Floats, Floats, Floats]:
     for i in range(len(z)):
         t = 4 / (4 + abs(z[i]))
         series = 0.0
-        for coefficient in _SERIES:
-            series = series * (2 * t - 1) + coefficient
+        for power in range(len(SERIES)):
+            series = series * (2 * t - 1) + SERIES[power]
         half_square = -0.5 * z[i] * z[i]
         bell = exp_nonpositive(half_square)
         below = z[i] < 0

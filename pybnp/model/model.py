@@ -40,6 +40,11 @@ class Model:
         return np.bincount(self.market)
 
     @cached_property
+    def effect_precisions(self) -> Floats:
+        """The prior precisions of the (q, p) effects, flattened."""
+        return np.resize(np.power(self.base.effect_sd, -2.0), len(self.covariates) * self.n_terms)
+
+    @cached_property
     def prior_precision(self) -> Floats:
         """A typical segment precision under the prior, (p, p)."""
         if self.mixture.covariance == "diagonal":

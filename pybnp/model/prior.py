@@ -29,6 +29,8 @@ class BaseMeasure:
     kappa: float
     nu: float
     scale: Floats
+    effect_sd: Floats | float = EFFECT_SD
+    """The prior SD of a unit covariate's effect, on each term or on all."""
 
     @classmethod
     def centred_on(

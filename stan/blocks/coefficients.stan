@@ -2,7 +2,8 @@
 //   shifts        what the covariates add to each unit's mean
 //   coefficients  each unit's own, where it has any
 //   fits          for the program to fill: each unit's log-likelihood under each candidate
-matrix[n_units, n_terms] shifts = base_means + unit_covariates * (white_effects * unwhitener);
+matrix[n_covariates, n_terms] effects = white_effects * unwhitener;
+matrix[n_units, n_terms] shifts = unit_covariates * effects + base_means;
 matrix[n_units, n_terms] coefficients;
 matrix[n_units, n_candidates] fits;
 if (n_latent > 0) {

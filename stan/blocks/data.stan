@@ -18,7 +18,7 @@ vector[n_terms] base_mean;
 real<lower=0> base_kappa;
 real<lower=n_terms - 1> base_nu;
 cov_matrix[n_terms] base_scale;
-real<lower=0> effect_sd;
+vector<lower=0>[n_terms] effect_sd; // of each covariate's effect on that term
 // Top weights, mixes, types: the concentration, or 0 to learn it from Gamma(shape, rate).
 vector<lower=0>[3] fixed_concentration;
 matrix<lower=0>[3, 2] concentration_prior;

@@ -1,8 +1,13 @@
 // The population in plain terms, on the scale of the data as given. Components switch labels, so
 // judge convergence by population_mean and not by them.
-vector[n_components] weights = exp(stick_log_weights(breaks));
-matrix[n_components, n_terms] component_mean;
+vector[n_components] weights = stick_log_weights(breaks);
+array[n_components] vector[n_terms] component_mean;
+vector[n_terms] population_mean = zeros_vector(n_terms);
 for (k in 1 : n_components) {
-  component_mean[k] = base_mean' + white_mean[k]' * unwhitener;
+  row_vector[n_terms] offset_k = unwhitened(white_mean[k], unwhitener);
+  weights[k] = exp(weights[k]);
+  for (a in 1 : n_terms) {
+    component_mean[k, a] = base_mean[a] + offset_k[a];
+    population_mean[a] += weights[k] * component_mean[k, a];
+  }
 }
-vector[n_terms] population_mean = component_mean' * weights;

@@ -1,44 +1,55 @@
 // Closes a model block: adds the likelihood in `fits`, the mixture and all its priors.
-vector[3] concentration = all_concentrations(fixed_concentration, log_concentration);
-matrix[n_pairs + n_terms + 1, n_spread] polynomials;
-matrix[n_units, n_components] by_component;
-if (covariance == 0) {
-  for (k in 1 : n_components) {
-    target += -0.5 * quad_form(point_precision, white_mean[k]);
-  }
-} else {
-  for (k in 1 : n_components) {
-    polynomials[ : , k] = density_polynomial(white_mean[k], root_log_diagonal[k], root_below[k],
-                                             pair_cell, pair_weight);
+matrix[n_pairs, n_components] polynomials;
+for (k in 1 : n_components) {
+  if (covariance == 0) {
+    for (a in 1 : n_terms) {
+      for (b in 1 : n_terms) {
+        target += -0.5 * point_precision[a, b] * white_mean[k, a] * white_mean[k, b];
+      }
+    }
+  } else {
+    matrix[n_terms, n_terms] lower_root = precision_root(root_log_diagonal[k], root_below[k]);
+    vector[n_pairs] polynomial = distance_polynomial(white_mean[k], lower_root, pairs);
     // The normal-inverse-Wishart prior, with the Jacobian from the precision to its root.
-    real log_determinant = sum(root_log_diagonal[k]);
-    target += freedom * root_log_diagonal[k] + dot_product(pair_scale, polynomials[1 : n_pairs, k])
-              + log_determinant
-              + base_kappa * (polynomials[n_pairs + n_terms + 1, k] - log_determinant);
+    for (n in 1 : n_pairs) {
+      polynomials[n, k] = polynomial[n];
+      target += base_moments[n] * polynomial[n];
+    }
+    for (a in 1 : n_terms) {
+      polynomials[1, k] += root_log_diagonal[k, a];
+      target += (freedom[a] + 1) * root_log_diagonal[k, a];
+    }
   }
 }
+matrix[n_covariates, n_terms] squared_effects = effects .* effects;
+target += sum(squared_effects .* effect_weight);
+
+matrix[n_units, n_components] by_component;
 if (coefficient_role == 2) {
   by_component = fits;
 } else {
   matrix[n_units, n_terms] residuals = coefficients - shifts;
-  by_component = ((residuals * first_of_pair) .* (residuals * second_of_pair))
-                 * polynomials[1 : n_pairs]
-                 + residuals * (whitener * polynomials[n_pairs + 1 : n_pairs + n_terms])
-                 + ones_vector(n_units) * polynomials[n_pairs + n_terms + 1];
+  matrix[n_units, n_pairs] first_factors = residuals * first_of_pair + first_is_one;
+  matrix[n_units, n_pairs] second_factors = residuals * second_of_pair + second_is_one;
+  matrix[n_units, n_pairs] products = first_factors .* second_factors;
+  by_component = products * polynomials;
   target += sum(fits);
 }
-target += mixture_log_density(by_component, mix_log_weights(breaks, mix_raw, concentration[2]),
-                              stick_log_weights(type_breaks), market, market_members, market_start);
 
-if (sticks) {
-  breaks ~ sticks(concentration[1]);
-} else {
-  breaks ~ dirichlet_sticks(concentration[1]);
+array[3] real concentration;
+for (level in 1 : 3) {
+  concentration[level] = fixed_concentration[level];
+  if (learned[level] > 0) {
+    concentration[level] = exp(log_concentration[learned[level]]);
+    target += concentration_prior[level, 1] * log_concentration[learned[level]]
+              - concentration_prior[level, 2] * concentration[level];
+  }
 }
-if (markets > 0) {
-  mix_raw ~ raw_gammas(log(concentration[2]) + stick_log_weights(breaks));
-}
-type_breaks ~ sticks(concentration[3]);
-target += dot_product(learned_prior[1 : n_learned, 1], log_concentration)
-          - dot_product(learned_prior[1 : n_learned, 2], exp(log_concentration));
-target += -0.5 * sum(square(white_effects * unwhitener)) / square(effect_sd);
+vector[n_components] log_top = stick_log_weights(breaks);
+matrix[n_mixes, n_components] log_mixes = mix_log_weights(mix_raw, log_top, concentration[2]);
+vector[rows(type_breaks) + 1] log_type_weights = stick_log_weights(type_breaks);
+target += breaks_prior(breaks, concentration[1], sticks);
+target += mixes_prior(mix_raw, log_top, concentration[2]);
+target += breaks_prior(type_breaks, concentration[3], 1);
+target += mixture_log_density(by_component, log_mixes, log_type_weights, unit_mix, market_members,
+                              market_start);

@@ -6,14 +6,13 @@ int n_below = covariance == 2 ? (n_terms * (n_terms - 1)) %/% 2 : 0;
 int n_candidates = coefficient_role == 2 ? n_components : 1;
 
 int n_learned = 0;
-matrix[3, 2] learned_prior;
+array[3] int learned; // each concentration's place in log_concentration, or 0 if it is fixed
 for (level in 1 : 3) {
-  if (fixed_concentration[level] == 0) {
-    n_learned += 1;
-    learned_prior[n_learned] = concentration_prior[level];
-  }
+  n_learned += fixed_concentration[level] == 0;
+  learned[level] = fixed_concentration[level] == 0 ? n_learned : 0;
 }
 
+array[n_units] int unit_mix = markets == 1 ? market : rep_array(1, n_units);
 array[n_units] int market_members = sort_indices_asc(market);
 array[n_markets + 1] int market_start = rep_array(0, n_markets + 1);
 market_start[1] = 1;
@@ -23,26 +22,44 @@ for (i in 1 : n_units) {
 market_start = cumulative_sum(market_start);
 
 matrix[n_units, n_covariates] unit_covariates = covariates';
+matrix[n_covariates, n_terms] effect_weight;
+for (f in 1 : n_covariates) {
+  for (a in 1 : n_terms) {
+    effect_weight[f, a] = -0.5 / square(effect_sd[a]);
+  }
+}
 matrix[n_units, n_terms] base_means = rep_matrix(base_mean', n_units);
-matrix[n_terms, n_terms] unwhitener = inverse(whitener);
-matrix[n_terms, n_terms] white_scale = quad_form_sym(base_scale, whitener);
+matrix[n_terms, n_terms] flipped_whitener = whitener';
+matrix[n_terms, n_terms] white_scale = flipped_whitener * base_scale;
+white_scale *= whitener;
+matrix[n_terms, n_terms] unwhitener = flipped_whitener * whitener;
+unwhitener = inverse_spd(unwhitener) * flipped_whitener;
 matrix[n_terms, n_terms] point_precision = base_kappa * base_nu * inverse_spd(white_scale);
 
-array[2, n_terms + n_below] int pairs = term_pairs(n_terms, covariance == 2);
-int n_pairs = n_terms + n_below;
-matrix[n_terms, n_pairs] first_of_pair = whitener[ : , pairs[1]];
-matrix[n_terms, n_pairs] second_of_pair = whitener[ : , pairs[2]];
-array[n_pairs] int pair_cell;
-vector[n_pairs] pair_weight;
-// The base measure is a polynomial in the same precisions: these are its coefficients.
-vector[n_pairs] pair_scale;
+// Two matrix products pick out each pair's whitened factors, for all units.
+int n_pairs = 1 + 2 * n_terms + n_below;
+array[n_pairs, 2] int pairs = term_pairs(n_terms, covariance == 2);
+matrix[n_terms, n_pairs] first_of_pair;
+matrix[n_terms, n_pairs] second_of_pair;
+matrix[n_units, n_pairs] first_is_one;
+matrix[n_units, n_pairs] second_is_one;
+// The base measure acts on a component like kappa units at its mean, with this sum of squares.
+vector[n_pairs] base_moments;
 for (n in 1 : n_pairs) {
-  pair_cell[n] = pairs[1, n] + n_terms * (pairs[2, n] - 1);
-  pair_weight[n] = pairs[1, n] == pairs[2, n] ? -0.5 : -1;
-  pair_scale[n] = white_scale[pairs[1, n], pairs[2, n]];
+  int a = pairs[n, 1];
+  int b = pairs[n, 2];
+  base_moments[n] = b > 0 ? white_scale[a, b] : base_kappa * (a == 0);
+  for (c in 1 : n_terms) {
+    first_of_pair[c, n] = a > 0 ? whitener[c, a] : 0;
+    second_of_pair[c, n] = b > 0 ? whitener[c, b] : 0;
+  }
+  for (i in 1 : n_units) {
+    first_is_one[i, n] = a == 0;
+    second_is_one[i, n] = b == 0;
+  }
 }
 // Bartlett's degrees of freedom for each diagonal entry of a precision's root.
-row_vector[n_terms] freedom;
+vector[n_terms] freedom;
 for (a in 1 : n_terms) {
   freedom[a] = base_nu + 1 - (covariance == 2 ? a : n_terms);
 }

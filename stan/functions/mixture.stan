@@ -5,47 +5,52 @@
 vector row_maxima(matrix x) {
   vector[rows(x)] largest = x[ : , 1];
   for (k in 2 : cols(x)) {
-    largest = 0.5 * (largest + x[ : , k] + abs(largest - x[ : , k]));
+    vector[rows(x)] next = x[ : , k];
+    vector[rows(x)] gap = largest - next;
+    largest = 0.5 * (largest + next + abs(gap));
   }
   return largest;
 }
 
-// The log density of all units, from each unit's log density under each component.
+// The log density of all units, from each unit's log density under each component:
 //
 //   sum_m log sum_j omega_j prod_{i in m} sum_k pi_jk exp(fits[i, k])
 //
-// Without types, market m has the one mix j = m, or all markets have j = 1.
+// Without types there is one j, and unit i has the weights in row unit_mix[i] of log_mixes.
 // `members` lists the units market by market, and `first_member` is where each market starts.
 real mixture_log_density(matrix fits, matrix log_mixes, vector log_type_weights,
-                         data array[] int market, data array[] int members,
+                         data array[] int unit_mix, data array[] int members,
                          data array[] int first_member) {
   int n = rows(fits);
   int n_markets = size(first_member) - 1;
-  int types = rows(log_type_weights) > 1;
-  // A weight of exp(-700) is as good as none, and a larger log would cost row_maxima digits.
-  matrix[rows(log_mixes), cols(fits)] bounded = fmax(log_mixes, -1e4);
-  matrix[n, cols(fits)] terms = fits;
-  if (rows(log_mixes) == 1) {
-    terms = fits + ones_vector(n) * bounded[1];
-  } else if (!types) {
-    terms = fits + bounded[market];
+  int n_types = rows(log_type_weights);
+  // Known weights go in before the shift, so that the largest term cannot underflow. One of
+  // exp(-10000) is as good as none, and a larger log would cost row_maxima digits.
+  matrix[rows(log_mixes), cols(fits)] known;
+  matrix[cols(fits), n_types] by_type;
+  for (j in 1 : rows(log_mixes)) {
+    for (k in 1 : cols(fits)) {
+      known[j, k] = n_types > 1 ? 0 : fmax(log_mixes[j, k], -1e4);
+      by_type[k, n_types > 1 ? j : 1] = n_types > 1 ? exp(log_mixes[j, k]) : 1;
+    }
   }
+  matrix[n, cols(fits)] own = known[unit_mix];
+  matrix[n, cols(fits)] terms = fits + own;
   vector[n] largest = row_maxima(terms);
-  matrix[n, cols(fits)] relative = exp(terms - largest * ones_row_vector(cols(fits)));
+  matrix[n, cols(fits)] shift = rep_matrix(largest, cols(fits));
+  matrix[n, cols(fits)] relative = exp(terms - shift);
+  matrix[n, n_types] by_unit = relative * by_type;
+  matrix[n_markets, n_types] by_market;
+  for (j in 1 : n_types) {
+    vector[n] of_type = by_unit[ : , j];
+    vector[n] logs = log(of_type + 1e-300);
+    by_market[ : , j] = csr_matrix_times_vector(n_markets, n, ones_vector(n), members, first_member,
+                                                logs)
+                        + log_type_weights[j];
+  }
   real total = sum(largest);
-  if (types) {
-    matrix[n, rows(log_mixes)] by_unit = log(relative * exp(log_mixes') + 1e-300);
-    matrix[n_markets, rows(log_mixes)] by_market;
-    for (j in 1 : rows(log_mixes)) {
-      by_market[ : , j] = csr_matrix_times_vector(n_markets, n, ones_vector(n), members,
-                                                  first_member, by_unit[ : , j])
-                          + log_type_weights[j];
-    }
-    for (m in 1 : n_markets) {
-      total += log_sum_exp(by_market[m]);
-    }
-  } else {
-    total += sum(log(relative * ones_vector(cols(fits))));
+  for (m in 1 : n_markets) {
+    total += log_sum_exp(by_market[m]);
   }
   return total;
 }

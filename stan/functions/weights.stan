@@ -1,74 +1,69 @@
 // Mixture weights, kept in logs throughout: a Dirichlet process makes weights far too small for a
-// simplex to hold.
+// simplex to hold. The loops are deliberate. These arrays are small, and each distinct vector
+// expression would add seconds to compilation.
 
 // Log weights from the logits of the share that each break takes of the stick that is left.
 vector stick_log_weights(vector breaks) {
-  return append_row(log_inv_logit(breaks), 0)
-         + append_row(0, cumulative_sum(log1m_inv_logit(breaks)));
-}
-
-// Log density of the breaks' logits where break k ~ Beta(taken, left[k]), up to the normalizing
-// constant.
-real break_log_kernel(vector breaks, real taken, vector left) {
-  return taken * sum(log_inv_logit(breaks)) + dot_product(left, log1m_inv_logit(breaks));
-}
-
-// Truncated stick-breaking: each break ~ Beta(1, concentration).
-real sticks_lpdf(vector breaks, real concentration) {
-  int n = rows(breaks);
-  return n * log(concentration) + break_log_kernel(breaks, 1, rep_vector(concentration, n));
-}
-
-// A symmetric Dirichlet, written as breaks.
-real dirichlet_sticks_lpdf(vector breaks, real concentration) {
-  int n = rows(breaks);
-  vector[n] left;
-  for (k in 1 : n) {
-    left[k] = (n + 1 - k) * concentration;
+  vector[rows(breaks) + 1] log_weights;
+  real left = 0;
+  for (k in 1 : rows(breaks)) {
+    log_weights[k] = left + log_inv_logit(breaks[k]);
+    left += log1m_inv_logit(breaks[k]);
   }
-  return lgamma((n + 1) * concentration) - (n + 1) * lgamma(concentration)
-         + break_log_kernel(breaks, concentration, left);
+  log_weights[rows(breaks) + 1] = left;
+  return log_weights;
 }
 
-// Logs of Gamma(shape) variables as raw - exp(-raw) / shape. However small the shape, raw keeps an
-// SD under 1.3. Rows are mixes and columns are components.
-matrix log_gammas(matrix raw, vector log_shape) {
-  return raw - exp(fmin(-raw - rep_matrix(log_shape', rows(raw)), 300));
+// Log density of the breaks' logits. With `sticks`, each break ~ Beta(1, concentration). Without,
+// the weights are a symmetric Dirichlet, whose breaks are Beta too.
+real breaks_prior(vector breaks, real concentration, int sticks) {
+  real total = 0;
+  for (k in 1 : rows(breaks)) {
+    real taken = sticks ? 1 : concentration;
+    real left = concentration * (sticks ? 1 : rows(breaks) + 1 - k);
+    total += taken * log_inv_logit(breaks[k]) + left * log1m_inv_logit(breaks[k])
+             + lgamma(taken + left) - lgamma(taken) - lgamma(left);
+  }
+  return total;
 }
 
-// Log density of those raw values, Jacobian included.
-real raw_gammas_lpdf(matrix raw, vector log_shape) {
-  vector[cols(raw)] shape = exp(log_shape);
-  return sum(raw * shape) - sum(exp(-raw)) - sum(exp(log_gammas(raw, log_shape)))
-         + sum(log(exp(-raw) + rep_matrix(shape', rows(raw))))
-         - rows(raw) * sum(lgamma(shape + 1));
+// The log of a Gamma(shape) variable as raw - exp(-raw) / shape. However small the shape, raw keeps
+// an SD under 1.3.
+real log_gamma_weight(real raw, real log_shape) {
+  return raw - exp(fmin(-raw - log_shape, 300));
 }
 
-// Each row of log weights, one row per mix: the top weights themselves, or Dirichlet variation
-// around them.
-matrix mix_log_weights(vector breaks, matrix raw, real concentration) {
-  vector[cols(raw)] top = stick_log_weights(breaks);
-  matrix[rows(raw) + (rows(raw) == 0), cols(raw)] mixes;
-  if (rows(raw) == 0) {
-    mixes[1] = top';
-  } else {
-    mixes = log_gammas(raw, log(concentration) + top);
+// Log density of the (mixes, components) raw values, Jacobian included, where each mix is
+// Dirichlet(concentration * top weights).
+real mixes_prior(matrix raw, vector log_top, real concentration) {
+  real total = 0;
+  for (k in 1 : cols(raw)) {
+    real log_shape = log(concentration) + log_top[k];
+    real shape = exp(log_shape);
+    total -= rows(raw) * lgamma(shape + 1);
     for (j in 1 : rows(raw)) {
-      mixes[j] -= log_sum_exp(mixes[j]);
+      real decay = exp(-raw[j, k]);
+      total += shape * raw[j, k] - decay - exp(log_gamma_weight(raw[j, k], log_shape))
+               + log(shape + decay);
+    }
+  }
+  return total;
+}
+
+// A row of log weights for each mix. With no raw values, the only row is the top weights.
+matrix mix_log_weights(matrix raw, vector log_top, real concentration) {
+  matrix[rows(raw) + (rows(raw) == 0), cols(raw)] mixes;
+  for (j in 1 : rows(mixes)) {
+    vector[cols(raw)] log_gammas = log_top;
+    if (rows(raw) > 0) {
+      for (k in 1 : cols(raw)) {
+        log_gammas[k] = log_gamma_weight(raw[j, k], log(concentration) + log_top[k]);
+      }
+    }
+    real log_total = log_sum_exp(log_gammas);
+    for (k in 1 : cols(raw)) {
+      mixes[j, k] = log_gammas[k] - log_total;
     }
   }
   return mixes;
-}
-
-// The three concentrations. A fixed value of 0 means that the next learned one takes its place.
-vector all_concentrations(vector fixed, vector log_learned) {
-  vector[3] concentration = fixed;
-  int next = 1;
-  for (level in 1 : 3) {
-    if (fixed[level] == 0) {
-      concentration[level] = exp(log_learned[next]);
-      next += 1;
-    }
-  }
-  return concentration;
 }

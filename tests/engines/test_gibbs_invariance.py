@@ -10,11 +10,13 @@ from pybnp.engines.gibbs.starts import pooled_start, scattered_start
 from pybnp.engines.gibbs.sweep import sweep, tuning
 from pybnp.likelihoods.base import Likelihood
 from pybnp.model.model import Model
-from pybnp.model.prior import CONCENTRATION_PRIORS, EFFECT_SD, BaseMeasure
+from pybnp.model.prior import CONCENTRATION_PRIORS, BaseMeasure
 from pybnp.model.scale import Scale
 
 N, P = 6, 2
-BASE = BaseMeasure(np.array([0.5, -1.0]), 0.7, 6.0, np.array([[4.0, 1.5], [1.5, 2.0]]))
+BASE = BaseMeasure(
+    np.array([0.5, -1.0]), 0.7, 6.0, np.array([[4.0, 1.5], [1.5, 2.0]]), np.array([1.0, 3.0])
+)
 MARKET = np.array([0, 0, 0, 1, 1, 2])
 COVARIATES = np.array([[-0.3, 0.1, 0.2, 0.0, 0.3, -0.3]])
 
@@ -71,7 +73,7 @@ def from_the_prior(mixture, rng):
     if mixture.markets == "types":
         mixes = rng.choice(mixture.n_mixes, 3, p=sticks(types, mixture.n_mixes, rng))
     labels = np.array([rng.choice(count, p=rows[mixes[market]]) for market in MARKET])
-    coefficients = rng.normal(0, EFFECT_SD, (P, 1)) @ COVARIATES
+    coefficients = rng.normal(0, BASE.effect_sd)[:, None] @ COVARIATES
     for k in np.unique(labels):
         sigma = stats.invwishart.rvs(BASE.nu, BASE.scale, random_state=rng)
         if mixture.covariance == "diagonal":

@@ -7,7 +7,6 @@ from scipy import linalg
 
 from pybnp.arrays import Floats
 from pybnp.model.model import Model, State
-from pybnp.model.prior import EFFECT_SD
 from pybnp.numerics import cholesky, invert_lower, kernel, products_by_group
 
 
@@ -74,7 +73,7 @@ def draw_effects(model: Model, state: State, rng: np.random.Generator) -> None:
     crosses = products_by_group(covariates, deviations, state.labels, count)
     size = state.effects.size
     precision = np.tensordot(squares, precisions, (0, 0)).transpose(0, 2, 1, 3).reshape(size, size)
-    root = np.linalg.cholesky(precision + np.eye(size) / EFFECT_SD**2)
+    root = np.linalg.cholesky(precision + np.diag(model.effect_precisions))
     pull = (crosses @ precisions).sum(axis=0).ravel() + root @ rng.standard_normal(size)
     effects = linalg.cho_solve((root, True), pull, check_finite=False)
     state.effects = effects.reshape(state.effects.shape)

@@ -12,7 +12,6 @@ from pybnp.engines.gibbs.chain import Chain
 from pybnp.engines.gibbs.hamiltonian import Point
 from pybnp.engines.gibbs.maps import MAPS, PointMaps
 from pybnp.model.model import Model
-from pybnp.model.prior import EFFECT_SD
 from pybnp.numerics import cholesky, expand, sum_by_group
 
 
@@ -50,8 +49,9 @@ def move_effects(model: Model, chain: Chain) -> None:
     residuals = state.residuals(model)
 
     def with_prior(effects: Floats, coefficients: Floats, fit: Floats, gradient: Floats) -> Point:
-        log_density = fit.sum(keepdims=True) - 0.5 * np.sum(effects**2) / EFFECT_SD**2
-        pull = (covariates @ gradient.T).reshape(-1, 1) - effects / EFFECT_SD**2
+        restraint = model.effect_precisions[:, None] * effects
+        log_density = fit.sum(keepdims=True) - 0.5 * np.sum(restraint * effects)
+        pull = (covariates @ gradient.T).reshape(-1, 1) - restraint
         return Point(effects, log_density, pull, (coefficients, fit, gradient))
 
     def target(effects: Floats) -> Point:
@@ -63,7 +63,7 @@ def move_effects(model: Model, chain: Chain) -> None:
     start = with_prior(effects, state.coefficients, chain.log_likelihood, chain.gradient)
     metric = np.tensordot(covariates[:, None] * covariates, chain.information, (2, 2))
     metric = expand(metric.transpose(2, 3, 0, 1)).transpose(2, 0, 3, 1).reshape(len(effects), -1)
-    root = np.linalg.cholesky(metric + np.eye(len(effects)) / EFFECT_SD**2)[:, :, None]
+    root = np.linalg.cholesky(metric + np.diag(model.effect_precisions))[:, :, None]
     end, accepted = chain.effect_steps.propose(start, target, root, chain.rng, chain.adaptation)
     if accepted[0]:
         state.effects = end.position.reshape(state.effects.shape)

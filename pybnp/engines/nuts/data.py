@@ -7,7 +7,7 @@ import numpy as np
 
 from pybnp.arrays import Floats
 from pybnp.model.model import Draws, Model
-from pybnp.model.prior import CONCENTRATION_PRIORS, EFFECT_SD
+from pybnp.model.prior import CONCENTRATION_PRIORS
 
 
 def coefficient_role(model: Model) -> Literal["sampled", "observed", "summed out"]:
@@ -79,7 +79,7 @@ def stan_data(model: Model, preconditioner: Preconditioner) -> dict[str, Any]:
         "base_kappa": base.kappa,
         "base_nu": base.nu,
         "base_scale": (base.scale + base.scale.T) / 2,
-        "effect_sd": EFFECT_SD,
+        "effect_sd": np.resize(base.effect_sd, model.n_terms),
         "fixed_concentration": [fixed or 0.0 for fixed in mixture.concentrations],
         "concentration_prior": CONCENTRATION_PRIORS,
         "whitener": preconditioner.whitener,
