@@ -1,12 +1,17 @@
 """Bayesian nonparametric marketing models in Stan."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from pybnp.errors import ConvergenceWarning, DataError, ToolchainError
 from pybnp.model.heterogeneity import DP, HDP, FiniteMixture, Normal, Pooled
 
 __version__ = "0.1.0"
+
+# The wheel carries stan/ and data_gen/ inside this package. In a clone they lie beside it.
+if (Path(__file__).parents[1] / "stan" / "blocks").is_dir():
+    __path__.append(str(Path(__file__).parents[1]))
 
 # These load on first use, which keeps `import pybnp` and `pybnp --help` instant.
 _HOMES = {

@@ -23,7 +23,7 @@ from pybnp.model.heterogeneity import Mixture
 from pybnp.model.model import Draws, Model
 from pybnp.model.prior import BaseMeasure, Prior
 from pybnp.model.scale import Scale
-from pybnp.numerics import expand
+from pybnp.numerics import expand, one_thread
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def sample(model: Model, prior: Prior, terms: tuple[str, ...], settings: Setting
     """Sample a model whose base measure is yet to be set."""
     seed = secrets.randbits(31) if settings.seed is None else int(settings.seed)
     prior.applied_to(model.base, model.likelihood.scale, terms)
-    with workers(settings.chains, settings.executor) as pool:
+    with one_thread(), workers(settings.chains, settings.executor) as pool:
         if pool.local and (settings.engine == "stan" or _surely_stan(model, settings)):
             # Compile while the pilot runs. A failure comes back when a chain asks for the program.
             pool.stan.submit(build.executable, model.likelihood.program, cancel=pool.cancel)
@@ -112,7 +112,9 @@ def stan_run(pilot: Run) -> Run:
     model = pilot.sampler.model
     information = expand(np.mean([chain.information for chain in pilot.chains], axis=0))
     sampler = StanSampler(model, Preconditioner.from_pilot(model, pilot.draws(), information))
-    return Run(sampler, [sampler.start(chain.state, chain.rng) for chain in pilot.chains])
+    return Run(
+        sampler, [sampler.start(chain.state, chain.rng.spawn(1)[0]) for chain in pilot.chains]
+    )
 
 
 def finish(run: Run, verdict: Verdict, asked: Mixture, reason: str, seed: int) -> Posterior:
@@ -157,6 +159,7 @@ def _choose(pilot: Run, settings: Settings) -> tuple[Run, str]:
 
 
 def _until_done(run: Run, settings: Settings, pool: Workers) -> Verdict:
+    run.min_ess = settings.min_ess
     if not run.taken:
         first = settings.draws or run.sampler.first_draws
         run.advance(first, pool, settings.progress, keep_all=bool(settings.draws))

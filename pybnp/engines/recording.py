@@ -54,6 +54,14 @@ class Batch:
                 labels=state.labels.astype(np.int8),
             )
 
+    def absorb(self, following: "Batch") -> None:
+        """Take in the draws that come next."""
+        self.count += following.count
+        self.trace |= following.trace
+        self.snapshots |= following.snapshots
+        self.coefficient_sum += following.coefficient_sum
+        self.divergences += following.divergences
+
     def thin(self, thinning: Thinning) -> None:
         """Drop what a coarser thinning would not have kept."""
         self.trace = {n: row for n, row in self.trace.items() if n % thinning.trace == 0}
@@ -73,7 +81,7 @@ def _measure(
     mixture, likelihood, sizes = model.mixture, model.likelihood, model.market_sizes
     weights = state.overall_weights(sizes)
     means = component_means(state, likelihood.scale, mixture.covariance)
-    row = {"population_mean": weights @ means}
+    row: dict[str, Floats] = {"population_mean": weights @ means}
     if likelihood.observed is None:
         row["coef_mean"], row["coef_sd"] = coefficients.mean(axis=0), coefficients.std(axis=0)
         if mixture.covariance == "none" and not len(model.covariates) and len(weights) == 1:

@@ -31,6 +31,7 @@ class Run:
     chains: list[Any]
     batches: list[list[Batch]] = field(default_factory=list)
     taken: int = 0
+    min_ess: float = 100
 
     @property
     def kept(self) -> int:
@@ -44,9 +45,8 @@ class Run:
             # A run that had to grow was slow to mix, so its first quarter is more warm-up.
             while batches and not keep_all and 4 * (batches[0].first + batches[0].count) <= total:
                 del batches[0]
-        thinning = thinning_for(
-            self.sampler.model, total - self.taken + self.kept, len(self.chains)
-        )
+        kept = total - self.taken + self.kept
+        thinning = thinning_for(self.sampler.model, kept, len(self.chains), self.min_ess)
         thinning = Thinning(1, thinning.snapshots) if keep_all else thinning
         for batches in self.batches:
             for batch in batches:
@@ -83,13 +83,20 @@ class Run:
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     number = running.pop(future)
                     self.chains[number], batch = future.result()
-                    self.batches[number].append(batch)
+                    self._file(self.batches[number], batch, total)
                     bar.update(0 if live else batch.count)
                     submit(number, batch.first + batch.count)
         finally:
             # Our own pools are shut down as a whole; the user's must only be rid of our tasks.
             for future in () if workers.local else running:
                 future.cancel()
+
+    def _file(self, batches: list[Batch], batch: Batch, total: int) -> None:
+        # Each batch holds a sum for every unit, so a round keeps only a few.
+        if batches and batches[-1].first >= self.taken and 8 * batches[-1].count < total:
+            batches[-1].absorb(batch)
+        else:
+            batches.append(batch)
 
     def trace(self) -> dict[str, Floats]:
         """Each traced quantity as (chain, draw, ...)."""
@@ -123,7 +130,7 @@ class Run:
         return min(_ROUNDING * math.ceil(total / _ROUNDING), cap)
 
 
-def thinning_for(model: Model, draws: int, n_chains: int) -> Thinning:
+def thinning_for(model: Model, draws: int, n_chains: int, min_ess: float = 100) -> Thinning:
     """The finest thinning of `draws` per chain that stays within the limits on memory."""
     p, count = model.n_terms, model.mixture.n_components
     size = (4 * p + 1) * model.n_units + 8 * count * (p * p + model.mixture.n_mixes)
@@ -133,4 +140,6 @@ def thinning_for(model: Model, draws: int, n_chains: int) -> Thinning:
     def every(count: float, limit: float) -> int:
         return int(2 ** max(math.ceil(math.log2(count / limit)), 0))
 
-    return Thinning(every(draws, _TRACE_PER_CHAIN), every(draws, max(snapshots / n_chains, 2)))
+    # ESS is measured on the trace, and cannot much exceed its length.
+    traced = max(_TRACE_PER_CHAIN, 6 * min_ess / n_chains)
+    return Thinning(every(draws, traced), every(draws, max(snapshots / n_chains, 2)))

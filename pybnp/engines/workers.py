@@ -1,11 +1,15 @@
 """Running chains side by side, and stopping all of them at once."""
 
+import multiprocessing
+import os
 import signal
 import threading
-from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import loky
 
@@ -22,6 +26,15 @@ class Workers:
     local: bool
 
 
+class _Here(Executor):
+    """Runs each task at once in the calling thread, where Ctrl-C reaches it."""
+
+    def submit(self, task: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        future.set_result(task(*arguments, **options))
+        return future
+
+
 @contextmanager
 def workers(n_chains: int, executor: Executor | None) -> Iterator[Workers]:
     """The user's executor, or a worker per core. Leaving by an exception stops what we started."""
@@ -29,13 +42,14 @@ def workers(n_chains: int, executor: Executor | None) -> Iterator[Workers]:
     count = min(n_chains, loky.cpu_count())
     with ThreadPoolExecutor(count) as threads:
         processes = None
-        if executor is None and count > 1:
+        # A worker of multiprocessing.Pool may not start processes.
+        if executor is None and count > 1 and not multiprocessing.current_process().daemon:
             # Unlike multiprocessing, loky needs no `__main__` guard in the user's script.
             processes = loky.get_reusable_executor(count, timeout=_IDLE_SECONDS, initializer=_ready)
             # They start on the first task, and can import while this process finds the prior.
             processes.submit(int)
         try:
-            gibbs = executor or processes or threads
+            gibbs = executor or processes or _Here()
             yield Workers(gibbs, executor or threads, cancel, local=executor is None)
         except BaseException:
             cancel.set()
@@ -48,4 +62,12 @@ def workers(n_chains: int, executor: Executor | None) -> Iterator[Workers]:
 def _ready() -> None:
     # A terminal sends Ctrl-C to every process. The parent answers it for all.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_follow, args=[os.getppid()], daemon=True).start()
     import pybnp.engines.gibbs.sampler  # noqa: F401
+
+
+def _follow(parent: int) -> None:
+    """Exit once the parent is gone. A worker would otherwise wait forever to hand in its result."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)

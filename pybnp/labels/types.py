@@ -23,6 +23,8 @@ class Types:
 def find_types(labels: Ints, mixes: Floats, market_sizes: Ints) -> Types:
     """Name the types from (d, m) drawn types and their (d, j, s) mixes of the named segments."""
     n_labels, typical = mixes.shape[1], float(np.median(market_sizes))
+    if mixes.shape[2] == 1:
+        return Types(np.zeros_like(labels), np.ones((1, labels.shape[1])))
     merged = np.array(
         [_alike(row, mix, typical)[row] for row, mix in zip(labels, mixes, strict=True)]
     )

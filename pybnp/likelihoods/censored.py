@@ -1,5 +1,6 @@
 """The tobit and the binary probit: normal outcomes that a limit may hide."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.special import ndtr
 from pybnp.arrays import Floats
 from pybnp.likelihoods.base import Likelihood
 from pybnp.likelihoods.normal_tail import LOG_ROOT_TWO_PI, log_phi
-from pybnp.likelihoods.rows import NOISE_PRIOR, Rows, step_log_sigmas
+from pybnp.likelihoods.rows import Rows, step_log_sigmas
 from pybnp.model.scale import Scale
 
 
@@ -26,6 +27,10 @@ class Censored(Likelihood):
         self._rows, self._outcome, self.side = rows, rows.standardise(outcome), side
         self._flip = np.where(side == 0, 1.0, side)
         self._seen = np.flatnonzero(side == 0)
+
+    @cached_property
+    def noise_prior(self) -> tuple[float, float]:
+        return self._rows.noise_prior(self._outcome)
 
     def _margins(self, coefficients: Floats) -> Floats:
         """How far each prediction lies on the observed side of its row's outcome."""
@@ -59,7 +64,7 @@ class Censored(Likelihood):
             "outcome": self._outcome,
             "side": self.side.astype(int),
             "has_sigma": len(self.first_shared()),
-            "noise_prior": NOISE_PRIOR,
+            "noise_prior": self.noise_prior,
         }
 
     def stan_cost(self) -> float:
@@ -94,7 +99,8 @@ class Tobit(Censored):
         def log_likelihood(log_sigma: Floats) -> Floats:
             return self._terms(margins, log_sigma[0])[0].sum(keepdims=True)
 
-        return step_log_sigmas(shared, log_likelihood, np.array([len(self._seen)], float), rng)
+        n_seen = np.array([len(self._seen)], float)
+        return step_log_sigmas(shared, log_likelihood, n_seen, rng, self.noise_prior)
 
     def report_shared(self, shared: Floats) -> dict[str, float]:
         return {"sigma": self.scale.outcome * np.exp(shared[0])}

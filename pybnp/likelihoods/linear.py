@@ -8,7 +8,7 @@ import numpy as np
 from pybnp.arrays import Floats
 from pybnp.likelihoods.base import Likelihood
 from pybnp.likelihoods.normal_tail import LOG_ROOT_TWO_PI
-from pybnp.likelihoods.rows import NOISE_PRIOR, Rows
+from pybnp.likelihoods.rows import Rows
 from pybnp.model.scale import Scale
 
 # Integrating out costs a factorisation for each distinct design, so units must share them.
@@ -44,6 +44,10 @@ class Linear(Likelihood):
             rows.totals(np.ones(len(outcome))),
         )
 
+    @cached_property
+    def noise_prior(self) -> tuple[float, float]:
+        return self._rows.noise_prior(self._outcome)
+
     def _errors(self, coefficients: Floats) -> tuple[Floats, Floats]:
         """Each unit's sum of squared errors, and X' times its errors."""
         squares, crosses, total, _ = self._statistics
@@ -63,7 +67,7 @@ class Linear(Likelihood):
         return np.zeros(1)
 
     def draw_shared(self, coefficients: Floats, shared: Floats, rng: np.random.Generator) -> Floats:
-        shape, scale = NOISE_PRIOR
+        shape, scale = self.noise_prior
         scale += self._errors(coefficients)[0].sum() / 2
         return 0.5 * np.log(scale / rng.standard_gamma(shape + len(self._outcome) / 2, 1))
 
@@ -106,7 +110,7 @@ class Linear(Likelihood):
             "projected": projected,
             "leftover": statistics.total - (projected**2).sum(axis=1),
             "n_rows": statistics.counts,
-            "noise_prior": NOISE_PRIOR,
+            "noise_prior": self.noise_prior,
         }
 
     def stan_cost(self) -> float:

@@ -8,7 +8,7 @@ from pybnp.arrays import Floats, Ints
 from pybnp.model.scale import Scale
 from pybnp.numerics import kernel, on_grid
 
-# sigma^2 ~ InvGamma(shape, scale), on an outcome whose SD is 1.
+# sigma^2 ~ InvGamma(shape, scale), for errors whose SD is about 1.
 NOISE_PRIOR = (0.5, 0.001)
 
 
@@ -46,6 +46,11 @@ class Rows:
         """Outcomes or limits, on the scale of the predictors."""
         return on_grid((outcome - self._level) / self._outcome_sd)
 
+    def noise_prior(self, standardised: Floats) -> tuple[float, float]:
+        """`NOISE_PRIOR` on the scale of pooled least-squares errors, which may be far below 1."""
+        errors = standardised - self.design @ np.linalg.lstsq(self.design, standardised)[0]
+        return NOISE_PRIOR[0], NOISE_PRIOR[1] * max(float(np.mean(errors**2)), 1e-10)
+
     def to_user(self, standardised: Floats) -> Floats:
         return self._level + self._outcome_sd * standardised
 
@@ -59,7 +64,7 @@ class Rows:
 
     def totals(self, values: Floats) -> Floats:
         """The sum of the rows' values for each unit."""
-        return np.bincount(self.unit, values, self.n_units)
+        return np.bincount(self.unit, values, self.n_units).astype(float, copy=False)
 
 
 @kernel
@@ -95,12 +100,13 @@ def step_log_sigmas(
     log_likelihood: Callable[[Floats], Floats],
     n_seen: Floats,
     rng: np.random.Generator,
+    prior: tuple[float, float] = NOISE_PRIOR,
 ) -> Floats:
     """Metropolis steps for independent log error SDs, each informed by about `n_seen` rows.
 
     The last step has a random length, so that a chain can come in from far away.
     """
-    shape, scale = NOISE_PRIOR
+    shape, scale = prior
 
     def log_density(values: Floats) -> Floats:
         return log_likelihood(values) - 2 * shape * values - scale * np.exp(-2 * values)

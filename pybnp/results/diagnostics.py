@@ -44,7 +44,7 @@ class Diagnostics:
             verdict = f"NOT CONVERGED: {'; '.join(self.failures)}."
         return (
             f"{verdict}\nEngine: {self.engine} ({self.reason}); "
-            f"{self.chains} chains of {self.draws:,} draws."
+            f"{self.chains} chain{'s' * (self.chains > 1)} of {self.draws:,} draws."
         )
 
 

@@ -162,7 +162,7 @@ class Fit:
     ) -> pd.DataFrame:
         """Along a grid: `mean`, `lower` and `upper` of the population's density of one term."""
         term = self.terms[0] if term is None and len(self.terms) == 1 else term
-        if term not in self.terms:
+        if term is None or term not in self.terms:
             raise ValueError(f"term must be one of {list(self.terms)}, not {term!r}.")
         place = list(self.terms).index(term)
         table = density_table(self.posterior, self.units, place, grid, market, level)

@@ -14,7 +14,7 @@ from pybnp.model.scale import Scale
 from pybnp.numerics import one_thread
 from pybnp.results.fit import Fit
 from pybnp.results.intervals import mean_and_bounds
-from pybnp.results.new_units import History, UnitSource, market_codes
+from pybnp.results.new_units import NO_MARKET, History, UnitSource, market_codes
 from pybnp.results.segmentation import membership_table
 from pybnp.tables.cells import listing
 from pybnp.tables.ids import positions
@@ -90,6 +90,7 @@ class PredictiveFit(Fit):
         self, units: Units, history: Data | None = None, unit_covariates: Data | None = None
     ) -> UnitSource:
         """Draws of the coefficients of a prepared table's units."""
+        market = market_codes(self.units, units, self.posterior)
         earlier, in_history = None, np.full(len(units.ids), -1)
         if history is not None:
             ids, earlier = self._history(history, unit_covariates)
@@ -98,7 +99,9 @@ class PredictiveFit(Fit):
                 in_history[:] = 0
             if (in_history < 0).all():
                 raise DataError(f"No unit of the history ({listing(ids)}) is in the data.")
-        market = market_codes(self.units, units, self.posterior)
+            # A history need not repeat the market that the data give.
+            unsaid = (in_history >= 0) & (earlier.market[in_history] == NO_MARKET)
+            earlier.market[in_history[unsaid]] = market[unsaid]
         known = self._known(units.ids)
         return UnitSource(self.posterior, known, in_history, market, units.covariates.T, earlier)
 

@@ -9,7 +9,7 @@ from pybnp.arrays import Floats
 from pybnp.likelihoods.censored import Censored, Probit, Tobit
 from pybnp.likelihoods.linear import Linear
 from pybnp.likelihoods.rows import Rows, learn_scale
-from pybnp.model.heterogeneity import Heterogeneity
+from pybnp.model.heterogeneity import Heterogeneity, Pooled
 from pybnp.model.prior import Prior
 from pybnp.model.scale import Scale
 from pybnp.results.predictive import PredictiveFit
@@ -150,4 +150,14 @@ def _study(
     likelihood = kind.likelihood(table)
     side = likelihood.side if isinstance(likelihood, Censored) else np.zeros(0)
     notes = separation_notes(table.design, side, table.terms)
+    if isinstance(likelihood, Tobit) and side.all():
+        notes += (
+            "Every row is at a limit, so the data say little about sigma or the coefficients' "
+            "size, and the prior supplies the rest. For an outcome of two values, use fit_probit.",
+        )
+    if len(table.outcome) == len(table.units.ids) and not isinstance(heterogeneity, Pooled):
+        notes += (
+            "Each unit has one row, so the data cannot tell differences between units from noise. "
+            "The split between them comes from the prior.",
+        )
     return Study(kind, table, table.terms, likelihood, heterogeneity, prior, notes)

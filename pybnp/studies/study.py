@@ -18,6 +18,7 @@ from pybnp.model.model import Model
 from pybnp.model.prior import Prior
 from pybnp.numerics import on_grid
 from pybnp.results.fit import Fit, Specification
+from pybnp.studies.identification import confounding_notes
 
 F = TypeVar("F", bound=Fit)
 
@@ -101,6 +102,7 @@ class Study(Generic[F]):
     def result(self, posterior: Posterior) -> F:
         """The fit that these draws make."""
         table, notes = self.table, (*self.table.notes, *self.notes)
+        notes += confounding_notes(self.model(), self.terms, table.units.covariate_names)
         stated = {
             name: "a table" if isinstance(value, pd.DataFrame | Path) else value
             for name, value in self.arguments.items()

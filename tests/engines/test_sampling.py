@@ -169,7 +169,8 @@ def eventually(condition, seconds=120):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize(("engine", "shown"), [("gibbs", "Gibbs,"), ("stan", "Stan,")])
-def test_ctrl_c_leaves_no_process_behind(engine, shown, tmp_path):
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
+def test_ctrl_c_or_a_kill_leaves_no_process_behind(stop, engine, shown, tmp_path):
     cmdstan.executable("density")
     script = (
         "import signal, pybnp as bnp; signal.signal(signal.SIGINT, signal.default_int_handler);"
@@ -185,7 +186,7 @@ def test_ctrl_c_leaves_no_process_behind(engine, shown, tmp_path):
         assert eventually(lambda: shown in log.read_text() and "40000000" in log.read_text())
         if engine == "stan":
             assert eventually(lambda: any("num_samples" in line for line in marked_processes(mark)))
-        child.send_signal(signal.SIGINT)
+        child.send_signal(getattr(signal, stop))
         assert child.wait(60) != 0
     finally:
         child.kill()

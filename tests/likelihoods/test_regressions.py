@@ -8,7 +8,6 @@ from scipy.special import log_ndtr
 import pybnp as bnp
 from pybnp.likelihoods import linear
 from pybnp.likelihoods.normal_tail import log_phi
-from pybnp.likelihoods.rows import NOISE_PRIOR
 
 KINDS = ["linear", "probit", "tobit"]
 
@@ -48,11 +47,10 @@ def naive_terms(kind, study):
     return unit_terms
 
 
-def noise_prior(shared):
-    variance = np.exp(2 * shared)
-    return np.sum(
-        stats.invgamma(NOISE_PRIOR[0], scale=NOISE_PRIOR[1]).logpdf(variance) + 2 * shared
-    )
+def noise_prior(study):
+    shape, scale = study.likelihood.noise_prior
+    variance = stats.invgamma(shape, scale=scale)
+    return lambda shared: np.sum(variance.logpdf(np.exp(2 * shared)) + 2 * shared)
 
 
 def test_log_phi_matches_scipy_far_into_both_tails():
@@ -97,13 +95,13 @@ def test_the_tobit_expects_the_mean_of_the_clipped_outcome():
 @pytest.mark.parametrize("kind", KINDS)
 def test_stan_equals_the_naive_posterior(kind, heterogeneity):
     study = small_study(kind, heterogeneity)
-    assert_stan_matches(study, naive_terms(kind, study), noise_prior)
+    assert_stan_matches(study, naive_terms(kind, study), noise_prior(study))
 
 
 @pytest.mark.parametrize("kind", ["probit", "tobit"])
 def test_stan_is_exact_far_into_the_tails(kind):
     study = small_study(kind, bnp.Normal())
-    assert_stan_matches(study, naive_terms(kind, study), noise_prior, wide=200)
+    assert_stan_matches(study, naive_terms(kind, study), noise_prior(study), wide=200)
 
 
 @pytest.mark.parametrize("heterogeneity", STRUCTURES, ids=repr)
@@ -122,4 +120,4 @@ def test_stan_integrates_the_coefficients_out_exactly(heterogeneity, monkeypatch
         return np.array(totals)
 
     assert study.likelihood.stan_integrates
-    assert_stan_matches(study, naive_terms("linear", study), noise_prior, integrated)
+    assert_stan_matches(study, naive_terms("linear", study), noise_prior(study), integrated)

@@ -100,3 +100,10 @@ def test_in_small_markets_hdp_beats_one_dp_and_a_dp_per_market():
         lead = (ours - rival).groupby(test["market"]).mean()
         print(f"HDP {ours.mean():.4f}, rival {rival.mean():.4f}, SE of the lead {lead.sem():.4f}")
         assert lead.mean() > 2 * lead.sem()
+
+
+def test_a_history_without_the_market_takes_it_from_the_data(typed):
+    simulation, fit = typed
+    rows = simulation.data.query("household == 1 and trip == 1").assign(household="new")
+    bare = fit.predict(rows, history=rows.drop(columns="market"))
+    pd.testing.assert_frame_equal(bare, fit.predict(rows, history=rows))

@@ -1,4 +1,3 @@
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -169,3 +168,28 @@ def test_an_hdp_of_cheese_retailers_converges_by_default():
     print(fit.diagnostics)
     assert fit.diagnostics.converged
     assert fit.coefficients().loc["log(PRICE)", "upper"] < -1
+
+
+def test_a_tiny_error_beside_a_large_outcome_keeps_its_size():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"g": list("ab") * 50, "y": rng.normal(1000, 1, 100)})
+    sigma = bnp.fit_regression(data, "y ~ 0 + g", **GIBBS).parameters().loc["sigma", "mean"]
+    assert sigma == pytest.approx(data["y"].std(), rel=0.03)
+
+
+@pytest.mark.filterwarnings("ignore::pybnp.ConvergenceWarning")
+def test_what_the_data_cannot_identify_is_noted():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"u": np.arange(90) // 3, "x": rng.normal(size=90), "y": rng.random(90)})
+    data["income"] = data["u"] % 7
+    options = {
+        "unit": "u",
+        "unit_covariates": ["income"],
+        "heterogeneity": bnp.Pooled(),
+        "draws": 8,
+    }
+    assert not bnp.fit_regression(data, "y ~ x", **options, **GIBBS).notes
+    (note,) = bnp.fit_regression(data, "y ~ x + income", **options, **GIBBS).notes
+    assert "income, income's effect on Intercept" in note
+    assert "Every row" in bnp.fit_tobit.study(data.round(), "y ~ x", upper=1).notes[-1]
+    assert "one row" in bnp.fit_regression.study(data[::3], "y ~ 1", unit="u").notes[-1]

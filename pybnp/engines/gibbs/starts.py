@@ -26,7 +26,8 @@ def pooled_start(model: Model, rng: np.random.Generator) -> Chain:
         pull = prior @ (model.base.mean - mean)
         return fit.sum() + 0.5 * pull @ (mean - model.base.mean), gradient.sum(axis=1) + pull
 
-    coefficients, information = likelihood.observed, np.zeros((p, p, 0))
+    coefficients = likelihood.observed
+    information: Floats = np.zeros((p, p, 0))
     if coefficients is None:
         for _ in range(30):
             information = curvature(likelihood, everyone(mean), shared)

@@ -19,7 +19,7 @@ def update_weights(model: Model, state: State, rng: np.random.Generator) -> None
     """
     mixture, count = model.mixture, len(state.means)
     n_markets = len(model.market_sizes)
-    counts = np.bincount(model.market * count + state.labels, minlength=n_markets * count)
+    counts: Ints = np.bincount(model.market * count + state.labels, minlength=n_markets * count)
     counts = counts.reshape(n_markets, count)
     state.concentrations = state.concentrations.copy()
     if not mixture.sticks:

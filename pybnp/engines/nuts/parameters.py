@@ -15,7 +15,7 @@ _MATRICES = ("unit_raw", "white_effects", "mix_raw")
 def to_parameters(model: Model, maps: Preconditioner, state: State) -> Parameters:
     """The parameters at a state, in the order of their declaration."""
     mixture, p = model.mixture, model.n_terms
-    unit_raw = np.zeros((0, p))
+    unit_raw: Floats = np.zeros((0, p))
     if len(maps.unit_centre):
         deviations = (state.coefficients.T - maps.unit_centre)[:, :, None]
         unit_raw = np.linalg.solve(maps.unit_root, deviations)[:, :, 0]

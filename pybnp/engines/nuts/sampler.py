@@ -19,6 +19,7 @@ from pybnp.engines.recording import Batch, Thinning
 from pybnp.engines.verdict import MAX_DIVERGENT_SHARE
 from pybnp.model.labels import component_fits, draw_integrated, draw_labels
 from pybnp.model.model import Model, State
+from pybnp.numerics import one_thread
 
 WARMUP_ITERATIONS = 60
 _MAX_DEPTH = 7
@@ -80,7 +81,8 @@ class StanSampler:
                 cancel=cancel,
                 folder=folder,
             )
-            return self.collect(chain, folder / "chain.csv", first, thinning)
+            with one_thread():
+                return self.collect(chain, folder / "chain.csv", first, thinning)
 
     def prepare(self, chain: StanChain, count: int, folder: Path, stem: str) -> list[str]:
         """Write a chain's start and metric beside data.json. Returns CmdStan's arguments."""
