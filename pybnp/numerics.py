@@ -20,6 +20,7 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"contract", "reassoc", "arcp", "nsz"},
 }
+_RUN = 256
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 
 
@@ -61,27 +62,40 @@ def expand(blocks: Floats) -> Floats:
     return matrices
 
 
-@kernel
-def cholesky(matrices: Floats) -> Floats:
-    """Lower Cholesky factors of (p, p, n) or `compact` matrices; NaN if not positive definite."""
-    p, width, n = matrices.shape
-    factor = np.zeros((p, width, n))
-    rest = np.empty(n)
-    for a in range(p):
-        block = a - a % width
-        for b in range(a - block + 1):
-            for i in range(n):
-                rest[i] = matrices[a, b, i]
-            for c in range(b):
-                for i in range(n):
-                    rest[i] -= factor[a, c, i] * factor[block + b, c, i]
-            if a == block + b:
-                for i in range(n):
-                    factor[a, b, i] = math.sqrt(rest[i])
-            else:
-                for i in range(n):
-                    factor[a, b, i] = rest[i] / factor[block + b, b, i]
+def cholesky(matrices: Floats, added: Floats | None = None, dtype: type = np.float64) -> Floats:
+    """Lower Cholesky factors of (p, p, n) or `compact` matrices; NaN if not positive definite.
+
+    One matrix may be `added` to all of them first.
+    """
+    factor: Floats = np.zeros(matrices.shape, dtype)
+    fill_cholesky(matrices, np.zeros(matrices.shape[:2]) if added is None else added, factor)
     return factor
+
+
+@kernel
+def fill_cholesky(matrices: Floats, added: Floats, factor: Floats) -> None:
+    """`cholesky` for compiled callers. It takes a few units at a time, to stay in the cache."""
+    p, width, n = matrices.shape
+    own = np.empty((width, width, min(n, _RUN)))
+    for start in range(0, n, _RUN):
+        count, first = min(n - start, _RUN), np.uint64(start)
+        for block in range(0, p, width):
+            for a in range(width):
+                for b in range(a + 1):
+                    rest, extra = own[a, b], added[block + a, b]
+                    for i in range(count):
+                        rest[i] = matrices[block + a, b, first + np.uint64(i)] + extra
+                    for c in range(b):
+                        for i in range(count):
+                            rest[i] -= own[a, c, i] * own[b, c, i]
+                    if a == b:
+                        for i in range(count):
+                            rest[i] = math.sqrt(rest[i])
+                    else:
+                        for i in range(count):
+                            rest[i] /= own[b, b, i]
+                    for i in range(count):
+                        factor[block + a, b, first + np.uint64(i)] = rest[i]
 
 
 @kernel
@@ -120,9 +134,13 @@ def invert_lower(factors: Floats) -> Floats:
     return inverse
 
 
-@kernel
 def apply_by_group(maps: Floats, features: Floats, group: Ints) -> Floats:
     """Each unit's (f, n) features times its group's map, from (g, p, f) maps. Returns (p, n)."""
+    return maps[0] @ features if len(maps) == 1 else _apply_by_group(maps, features, group)
+
+
+@kernel
+def _apply_by_group(maps: Floats, features: Floats, group: Ints) -> Floats:
     _, p, n_features = maps.shape
     result = np.empty((p, len(group)))
     own = np.empty(n_features)
@@ -138,9 +156,15 @@ def apply_by_group(maps: Floats, features: Floats, group: Ints) -> Floats:
     return result
 
 
-@kernel
 def products_by_group(values: Floats, features: Floats, group: Ints, n_groups: int) -> Floats:
     """Sum over each group's units of (p, n) values times (f, n) features. Returns (g, p, f)."""
+    if n_groups == 1:
+        return (values @ features.T)[None]
+    return _products_by_group(values, features, group, n_groups)
+
+
+@kernel
+def _products_by_group(values: Floats, features: Floats, group: Ints, n_groups: int) -> Floats:
     p, n_features = len(values), len(features)
     result = np.zeros((n_groups, p, n_features))
     own = np.empty(n_features)
@@ -159,10 +183,13 @@ def products_by_group(values: Floats, features: Floats, group: Ints, n_groups: i
 def sum_by_group(values: Floats, group: Ints, n_groups: int) -> Floats:
     """Sum (p, n) values over each group's units. Returns (p, g)."""
     result = np.zeros((len(values), n_groups))
-    for i in range(len(group)):
-        g = np.uint64(group[i])
-        for a in range(len(values)):
-            result[a, g] += values[a, i]
+    # A few rows at once hide the wait for each sum, and many would thrash the cache.
+    for start in range(0, len(values), 8):
+        rows, sums = values[start : start + 8], result[start : start + 8]
+        for i in range(len(group)):
+            g = np.uint64(group[i])
+            for a in range(len(rows)):
+                sums[a, g] += rows[a, i]
     return result
 
 

@@ -38,7 +38,8 @@ def fit(options: Namespace) -> Exit:
     refuse_existing(paths, options.overwrite, read.inputs)
     make_writable(options.out)
     with _verdict_comes_later():
-        fitted = read.study.fit(_settings(read, options))
+        settings = replace(_settings(read, options), checkpoint=options.out / "checkpoint")
+        fitted = read.study.fit(settings)
     return _deliver(fitted, options.out, options, "Raise or remove draws, or try a simpler model")
 
 

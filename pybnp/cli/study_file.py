@@ -76,7 +76,7 @@ def read_study(path: Path) -> StudyFile:
         keys = shared | keys | {"data": None}
         logs = {name: keys[name] for name in ("as_of", *shared) if name in keys} | logs
     also = ["model", *["prepare"] * (model == "funnel")]
-    check_keys(keys, function, f"in {path.name}", hidden=["executor"], also=also)
+    check_keys(keys, function, f"in {path.name}", hidden=["executor", "checkpoint"], also=also)
     settings = Settings(**{name: keys.pop(name) for name in _SETTINGS if name in keys})
 
     if (section := _section(keys, "heterogeneity")) is not None:

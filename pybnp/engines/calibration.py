@@ -12,13 +12,13 @@ from dataclasses import replace
 import numpy as np
 
 from pybnp.arrays import Floats
+from pybnp.cores import using_cores
 from pybnp.engines.gibbs.chain import Chain
 from pybnp.engines.gibbs.starts import pooled_start, scattered_start
 from pybnp.engines.gibbs.sweep import sweep, tuning
 from pybnp.model.heterogeneity import Mixture
 from pybnp.model.model import Model, State
 from pybnp.model.prior import EFFECT_SD, POOLED_SD, BaseMeasure
-from pybnp.numerics import one_thread
 
 _ONE_SEGMENT_SWEEPS = 300
 _MIXTURE_SWEEPS = 600
@@ -33,18 +33,20 @@ def vague_base(n_terms: int) -> BaseMeasure:
     )
 
 
-def calibrate(model: Model, *, learn: bool, on_sweep: Callable[[], object]) -> tuple[Model, Chain]:
-    """The model with its default base measure, and a one-segment chain for others to start near.
+def calibrate(
+    model: Model, *, learn: bool, on_sweep: Callable[[], object], cores: int = 1
+) -> tuple[BaseMeasure, Chain]:
+    """The default base measure, and a one-segment chain for others to start near.
 
     Without `learn` the base measure is about to be replaced, and only the chain matters.
     """
     rng = np.random.default_rng(0)
     mixture, p = model.mixture, model.n_terms
-    with one_thread():
+    with using_cores(cores):
         single = replace(model, mixture=Mixture(), base=vague_base(p))
         origin = pooled_start(single, rng)
         if mixture.covariance == "none" and mixture.n_components == 1:
-            return replace(model, base=single.base), origin
+            return single.base, origin
         mean, total, effect_sd = _one_segment(single, origin, on_sweep)
         model = replace(
             model, base=replace(model.base, effect_sd=effect_sd if learn else EFFECT_SD)
@@ -56,7 +58,7 @@ def calibrate(model: Model, *, learn: bool, on_sweep: Callable[[], object]) -> t
             base = BaseMeasure.centred_on(mean, total, 0.01, p + 1.0)
         else:
             base = _mixture_base(model, origin, mean, total, on_sweep)
-    return replace(model, base=replace(base, effect_sd=model.base.effect_sd)), origin
+    return replace(base, effect_sd=model.base.effect_sd), origin
 
 
 def _one_segment(

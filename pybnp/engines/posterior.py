@@ -1,14 +1,17 @@
 """From a model to its posterior: calibrate, run a pilot, pick the engine, and sample."""
 
 import secrets
-from dataclasses import dataclass, replace
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 
+import loky
 import numpy as np
 from tqdm.auto import tqdm
 
 from pybnp.arrays import Floats, Ints
 from pybnp.cmdstan import build
 from pybnp.engines.calibration import calibrate
+from pybnp.engines.checkpoint import Checkpoint
 from pybnp.engines.choose import STAN_MINUTES, hopeless, stan_minutes
 from pybnp.engines.gibbs.chain import Chain
 from pybnp.engines.gibbs.sampler import GibbsSampler
@@ -50,57 +53,78 @@ class Posterior:
         return len(self.trace["coef_mean"])
 
 
-def sample(model: Model, prior: Prior, terms: tuple[str, ...], settings: Settings) -> Posterior:
+@dataclass(frozen=True)
+class Job:
+    """How one fit is sampled, and where."""
+
+    settings: Settings
+    seed: int
+    pool: Workers
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+
+
+def sample(
+    model: Model, prior: Prior, terms: tuple[str, ...], settings: Settings, checkpoint: Checkpoint
+) -> Posterior:
     """Sample a model whose base measure is yet to be set."""
-    seed = secrets.randbits(31) if settings.seed is None else int(settings.seed)
+    seed = settings.seed
+    if seed is None:
+        seed = checkpoint.recall("seed") or secrets.randbits(31)
+        checkpoint.keep("seed", seed)
     prior.applied_to(model.base, model.likelihood.scale, terms)
     with one_thread(), workers(settings.chains, settings.executor) as pool:
+        job = Job(settings, int(seed), pool, checkpoint)
         if pool.local and (settings.engine == "stan" or _surely_stan(model, settings)):
             # Compile while the pilot runs. A failure comes back when a chain asks for the program.
             pool.stan.submit(build.executable, model.likelihood.program, cancel=pool.cancel)
-        model, origin = with_prior(model, prior, terms, settings)
+        model, origin = with_prior(model, prior, terms, job)
         asked = model.mixture
         while True:
-            pilot = run_pilot(model, origin, seed, settings, pool)
-            run, reason = _choose(pilot, settings)
-            verdict = _until_done(run, settings, pool)
-            if (
-                settings.engine == "auto"
-                and run is not pilot
-                and verdict.failures
-                and not settings.draws
-            ):
-                run, reason = pilot, f"Stan mixed too slowly to finish in {STAN_MINUTES:g} minutes"
-                verdict = _until_done(run, settings, pool)
+            pilot = run_pilot(model, origin, job)
+            engine, reason = _choose(pilot, settings)
+            run = stan_run(pilot) if engine == "stan" else _gibbs_run(pilot, settings)
+            spare = pilot if settings.engine == "auto" and engine == "stan" else None
+            del pilot  # Its snapshots take as much memory as the run's.
+            verdict = _until_done(run, job)
+            if spare is not None and verdict.failures and not settings.draws:
+                run = _gibbs_run(spare, settings)
+                reason = f"Stan mixed too slowly to finish in {STAN_MINUTES:g} minutes"
+                verdict = _until_done(run, job)
             model = run.sampler.model
             larger = grown(model.mixture, run.trace(), final=True)
             if larger is None:
-                return finish(run, verdict, asked, reason, seed)
+                return finish(run, verdict, asked, reason, job.seed)
             model = replace(model, mixture=larger)
 
 
-def with_prior(
-    model: Model, prior: Prior, terms: tuple[str, ...], settings: Settings
-) -> tuple[Model, Chain]:
+def with_prior(model: Model, prior: Prior, terms: tuple[str, ...], job: Job) -> tuple[Model, Chain]:
     """The model with its base measure, and a chain for the others to start near."""
-    with tqdm(
-        desc="Scaling the prior", unit=" sweeps", leave=False, disable=not settings.progress
-    ) as bar:
-        model, origin = calibrate(model, learn=not prior.complete, on_sweep=bar.update)
-    return replace(model, base=prior.applied_to(model.base, model.likelihood.scale, terms)), origin
+    if (found := job.checkpoint.recall("prior")) is None:
+        # No chain is running yet, so this stage may take the cores of all of them.
+        cores = loky.cpu_count() if job.pool.local else 1
+        with tqdm(
+            desc="Scaling the prior", unit=" sweeps", leave=False, disable=not job.settings.progress
+        ) as bar:
+            found = calibrate(model, learn=not prior.complete, on_sweep=bar.update, cores=cores)
+        job.checkpoint.keep("prior", found)
+    base, origin = found
+    return replace(model, base=prior.applied_to(base, model.likelihood.scale, terms)), origin
 
 
-def run_pilot(model: Model, origin: Chain, seed: int, settings: Settings, pool: Workers) -> Run:
+def run_pilot(model: Model, origin: Chain, job: Job) -> Run:
     """Warm up Gibbs chains and take their first draws, at a truncation that does not bind."""
+    pool, progress = job.pool, job.settings.progress
     while True:
-        sampler = GibbsSampler(model)
-        seeds = np.random.SeedSequence(seed).spawn(settings.chains)
-        starts = [pool.gibbs.submit(sampler.warm_up, origin, own) for own in seeds]
-        waiting = tqdm(
-            starts, "Warming up", leave=False, unit=" chains", disable=not settings.progress
-        )
-        run = Run(sampler, [start.result() for start in waiting])
-        run.advance(sampler.first_draws, pool, settings.progress)
+        sampler = GibbsSampler(model, pool.cores)
+        run = Run(sampler, [])
+        run.resume(job.checkpoint, "pilot", job.seed)
+        if not run.chains:
+            seeds = np.random.SeedSequence(job.seed).spawn(job.settings.chains)
+            starts = [pool.gibbs.submit(sampler.warm_up, origin, own) for own in seeds]
+            waiting = tqdm(starts, "Warming up", leave=False, unit=" chains", disable=not progress)
+            run.chains = [start.result() for start in waiting]
+        if not run.taken:
+            run.advance(sampler.first_draws, pool, progress)
         larger = grown(model.mixture, run.trace(), final=False)
         if larger is None:
             return run
@@ -112,9 +136,17 @@ def stan_run(pilot: Run) -> Run:
     model = pilot.sampler.model
     information = expand(np.mean([chain.information for chain in pilot.chains], axis=0))
     sampler = StanSampler(model, Preconditioner.from_pilot(model, pilot.draws(), information))
-    return Run(
-        sampler, [sampler.start(chain.state, chain.rng.spawn(1)[0]) for chain in pilot.chains]
-    )
+    # The pilot may yet carry on, so its own streams stay as they are.
+    rngs = [np.random.default_rng(deepcopy(chain.rng).integers(2**63)) for chain in pilot.chains]
+    starts = zip(pilot.chains, rngs, strict=True)
+    return Run(sampler, [sampler.start(chain.state, rng) for chain, rng in starts])
+
+
+def _gibbs_run(pilot: Run, settings: Settings) -> Run:
+    """A stated number of draws starts a fresh record, and the pilot's become warm-up."""
+    if settings.draws:
+        return Run(pilot.sampler, list(pilot.chains))
+    return replace(pilot, chains=list(pilot.chains))
 
 
 def finish(run: Run, verdict: Verdict, asked: Mixture, reason: str, seed: int) -> Posterior:
@@ -142,30 +174,27 @@ def _surely_stan(model: Model, settings: Settings) -> bool:
     return settings.engine == "auto" and stan_minutes(model, settings, 100) < STAN_MINUTES
 
 
-def _choose(pilot: Run, settings: Settings) -> tuple[Run, str]:
-    engine, reason = settings.engine, "as asked"
-    if engine == "auto":
-        autocorrelation = pilot.kept * settings.chains / max(pilot.verdict(100).min_ess, 1)
-        minutes = stan_minutes(pilot.sampler.model, settings, autocorrelation)
-        engine = "stan" if minutes <= STAN_MINUTES else "gibbs"
-        need = "under a minute" if minutes < 1 else f"about {minutes:,.0f} minutes"
-        reason = (
-            f"Stan was estimated to need {need} on two cores, against a limit of {STAN_MINUTES:g}"
-        )
-    if engine == "stan":
-        return stan_run(pilot), reason
-    # A stated number of draws starts a fresh record, and the pilot's become warm-up.
-    return (Run(pilot.sampler, pilot.chains) if settings.draws else pilot), reason
+def _choose(pilot: Run, settings: Settings) -> tuple[str, str]:
+    """The engine, and the reason for it."""
+    if settings.engine != "auto":
+        return settings.engine, "as asked"
+    autocorrelation = pilot.kept * settings.chains / max(pilot.verdict(100).min_ess, 1)
+    minutes = stan_minutes(pilot.sampler.model, settings, autocorrelation)
+    need = "under a minute" if minutes < 1 else f"about {minutes:,.0f} minutes"
+    reason = f"Stan was estimated to need {need} on two cores, against a limit of {STAN_MINUTES:g}"
+    return "stan" if minutes <= STAN_MINUTES else "gibbs", reason
 
 
-def _until_done(run: Run, settings: Settings, pool: Workers) -> Verdict:
+def _until_done(run: Run, job: Job) -> Verdict:
+    settings = job.settings
     run.min_ess = settings.min_ess
-    if not run.taken:
-        first = settings.draws or run.sampler.first_draws
-        run.advance(first, pool, settings.progress, keep_all=bool(settings.draws))
-    while True:
+    run.resume(job.checkpoint, run.sampler.name, job.seed)
+    total: int | None = run.goal or settings.draws or run.sampler.first_draws
+    while total is not None:
+        if total > run.taken:
+            run.advance(total, job.pool, settings.progress, keep_all=bool(settings.draws))
         verdict = run.verdict(settings.min_ess)
-        total = None if settings.draws or not verdict.failures else run.next_total(verdict)
-        if total is None or (settings.engine == "auto" and hopeless(run, verdict, settings)):
-            return verdict
-        run.advance(total, pool, settings.progress)
+        done = settings.draws or not verdict.failures
+        given_up = settings.engine == "auto" and hopeless(run, verdict, settings)
+        total = None if done or given_up else run.next_total(verdict)
+    return verdict

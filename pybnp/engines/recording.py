@@ -4,14 +4,16 @@ Memory is bounded in two tiers. The trace holds a few label-free numbers for man
 hold every parameter for fewer. The units' means are summed over all draws.
 """
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from pybnp.arrays import Floats
+from pybnp.arrays import Floats, Ints
 from pybnp.model.model import Model, State
 from pybnp.model.population import component_means, mixture_covariance
-from pybnp.numerics import normalize, sum_by_group
+from pybnp.numerics import kernel, normalize, sum_by_group
 
 _GRID_POINTS = 15
 
@@ -24,71 +26,153 @@ class Thinning:
     snapshots: int
 
 
-@dataclass
+@dataclass(frozen=True)
+class Records:
+    """Named arrays whose first axis runs over the draws that have these numbers."""
+
+    numbers: Ints
+    arrays: dict[str, Any]
+
+    @classmethod
+    def of(cls, rows: dict[int, dict[str, Any]]) -> "Records":
+        """From each draw's values, by its number."""
+        names = next(iter(rows.values()), {})
+        arrays = {name: np.array([row[name] for row in rows.values()]) for name in names}
+        return cls(np.array(list(rows), dtype=np.int64), arrays)
+
+    @classmethod
+    def joined(cls, parts: Iterable["Records"]) -> "Records":
+        """One after the other."""
+        filled = [part for part in parts if len(part.numbers)] or [cls.of({})]
+        arrays = {
+            name: np.concatenate([part.arrays[name] for part in filled])
+            for name in filled[0].arrays
+        }
+        return cls(np.concatenate([part.numbers for part in filled]), arrays)
+
+    def every(self, step: int) -> "Records":
+        """Only the draws whose numbers are multiples of `step`."""
+        kept = self.numbers % step == 0
+        if kept.all():
+            return self
+        return Records(self.numbers[kept], {name: x[kept] for name, x in self.arrays.items()})
+
+
+@dataclass(frozen=True)
 class Batch:
     """Draws `first` to `first + count` of one chain, counted from the end of warm-up."""
 
     first: int
-    count: int = 0
-    trace: dict[int, dict[str, Floats]] = field(default_factory=dict)
-    snapshots: dict[int, State] = field(default_factory=dict)
-    coefficient_sum: Floats | float = 0.0
-    divergences: int = 0
+    count: int
+    trace: Records
+    snapshots: Records
+    coefficient_sum: Floats  # (p, n), with signs held but still standardised
+    divergences: int
 
-    def add(
-        self, model: Model, state: State, log_likelihood: Floats, thinning: Thinning, **extra: float
-    ) -> None:
+    @property
+    def last(self) -> int:
+        return self.first + self.count
+
+    def followed_by(self, following: "Batch") -> "Batch":
+        """These draws and the ones that come next."""
+        return Batch(
+            self.first,
+            self.count + following.count,
+            Records.joined([self.trace, following.trace]),
+            Records.joined([self.snapshots, following.snapshots]),
+            self.coefficient_sum + following.coefficient_sum,
+            self.divergences + following.divergences,
+        )
+
+    def thinned(self, thinning: Thinning) -> "Batch":
+        """Without what a coarser thinning would not have kept."""
+        trace, snapshots = self.trace.every(thinning.trace), self.snapshots
+        return replace(self, trace=trace, snapshots=snapshots.every(thinning.snapshots))
+
+
+class Recorder:
+    """Makes a batch of the draws that follow a chain's `first`."""
+
+    def __init__(self, model: Model, first: int, thinning: Thinning) -> None:
+        self._model, self._first, self._thinning = model, first, thinning
+        self._number, self._divergences = first, 0
+        self._trace: dict[int, dict[str, Any]] = {}
+        self._snapshots: dict[int, dict[str, Any]] = {}
+        self._coefficient_sum = np.zeros((model.n_terms, model.n_units))
+
+    def add(self, state: State, log_likelihood: Floats, **figures: float) -> None:
         """Record the next draw, given each unit's log-likelihood and any figures of the sampler."""
-        self.count += 1
-        number = self.first + self.count
-        coefficients = model.likelihood.scale.to_user(state.coefficients.T)
-        self.coefficient_sum += coefficients
-        self.divergences += int(extra.get("diverging", 0))
-        if number % thinning.trace == 0:
-            measured = _measure(model, state, coefficients, log_likelihood)
-            self.trace[number] = measured | {name: np.array(value) for name, value in extra.items()}
-        if number % thinning.snapshots == 0:
-            self.snapshots[number] = replace(
-                state,
-                coefficients=state.coefficients.astype(np.float32),
-                labels=state.labels.astype(np.int8),
-            )
+        self._number += 1
+        held = self._model.likelihood.scale.signed(state.coefficients.T).T
+        self._coefficient_sum += held
+        self._divergences += int(figures.get("diverging", 0))
+        if self._number % self._thinning.trace == 0:
+            self._trace[self._number] = _measure(self._model, state, held, log_likelihood) | figures
+        if self._number % self._thinning.snapshots == 0:
+            self._snapshots[self._number] = vars(state) | {
+                "coefficients": state.coefficients.astype(np.float32),
+                "labels": state.labels.astype(np.int8),
+            }
 
-    def absorb(self, following: "Batch") -> None:
-        """Take in the draws that come next."""
-        self.count += following.count
-        self.trace |= following.trace
-        self.snapshots |= following.snapshots
-        self.coefficient_sum += following.coefficient_sum
-        self.divergences += following.divergences
-
-    def thin(self, thinning: Thinning) -> None:
-        """Drop what a coarser thinning would not have kept."""
-        self.trace = {n: row for n, row in self.trace.items() if n % thinning.trace == 0}
-        self.snapshots = {n: s for n, s in self.snapshots.items() if n % thinning.snapshots == 0}
+    def batch(self) -> Batch:
+        return Batch(
+            self._first,
+            self._number - self._first,
+            Records.of(self._trace),
+            Records.of(self._snapshots),
+            self._coefficient_sum,
+            self._divergences,
+        )
 
 
-def stack_traces(chains: list[list[Batch]]) -> dict[str, Floats]:
-    """Each traced quantity as (chain, draw, ...)."""
-    rows = [[row for batch in chain for row in batch.trace.values()] for chain in chains]
-    return {name: np.array([[row[name] for row in chain] for chain in rows]) for name in rows[0][0]}
+def pooled_batch(
+    model: Model,
+    template: State,
+    means: Floats,
+    shared: Floats,
+    log_likelihood: Floats,
+    first: int,
+    thinning: Thinning,
+) -> Batch:
+    """What a `Recorder` would make of a pooled model's (draw, ...) values, all at once."""
+    scale, numbers = model.likelihood.scale, first + 1 + np.arange(len(means))
+    reported = scale.to_user(means)
+    trace = dict.fromkeys(["population_mean", "coef_mean"], reported)
+    trace |= {"coef_sd": np.zeros_like(means), "log_likelihood": log_likelihood}
+    if shared.size:
+        trace["shared"] = np.column_stack(list(model.likelihood.report_shared(shared.T).values()))
+    kept = numbers % thinning.snapshots == 0
+    fixed = vars(template) | {"labels": template.labels.astype(np.int8)}
+    snapshots = {name: np.repeat(x[None], kept.sum(), axis=0) for name, x in fixed.items()}
+    snapshots |= {"means": means[kept, None], "shared": shared[kept]}
+    snapshots["coefficients"] = np.repeat(means[kept, :, None].astype(np.float32), model.n_units, 2)
+    return Batch(
+        first,
+        len(means),
+        Records(numbers, trace).every(thinning.trace),
+        Records(numbers[kept], snapshots),
+        np.repeat(scale.signed(means).sum(axis=0)[:, None], model.n_units, axis=1),
+        divergences=0,
+    )
 
 
-def _measure(
-    model: Model, state: State, coefficients: Floats, log_likelihood: Floats
-) -> dict[str, Floats]:
-    """The label-free quantities of one draw, in the user's units. `coefficients` is (n, p)."""
+def _measure(model: Model, state: State, held: Floats, log_likelihood: Floats) -> dict[str, Any]:
+    """The label-free quantities of one draw, in the user's units.
+
+    `held` is the (p, n) standardised coefficients, held to their signs.
+    """
     mixture, likelihood, sizes = model.mixture, model.likelihood, model.market_sizes
     weights = state.overall_weights(sizes)
     means = component_means(state, likelihood.scale, mixture.covariance)
     row: dict[str, Floats] = {"population_mean": weights @ means}
     if likelihood.observed is None:
-        row["coef_mean"], row["coef_sd"] = coefficients.mean(axis=0), coefficients.std(axis=0)
+        coefficients = likelihood.scale.matrix @ held + likelihood.scale.offset[:, None]
+        row["coef_mean"], row["coef_sd"] = _moments(coefficients)
         if mixture.covariance == "none" and not len(model.covariates) and len(weights) == 1:
             row["coef_sd"] = np.zeros(model.n_terms)
         row["log_likelihood"] = log_likelihood.sum()
         if mixture.markets != "same":
-            row["market_mean"] = (sum_by_group(coefficients.T, model.market, len(sizes)) / sizes).T
+            row["market_mean"] = (sum_by_group(coefficients, model.market, len(sizes)) / sizes).T
     else:
         # The points never move, so the mixture's own moments stand in for theirs.
         row["coef_mean"] = row["population_mean"]
@@ -111,3 +195,19 @@ def _measure(
         row["concentration"] = state.concentrations
         row["last_weights"] = np.exp([state.log_top_weights[-1], state.log_type_weights[-1]])
     return row
+
+
+@kernel
+def _moments(values: Floats) -> tuple[Floats, Floats]:
+    """The mean and SD of each row."""
+    p, n = values.shape
+    means, sds = np.empty(p), np.empty(p)
+    for a in range(p):
+        total, squares = 0.0, 0.0
+        for i in range(n):
+            total += values[a, i]
+        mean = total / n
+        for i in range(n):
+            squares += (values[a, i] - mean) ** 2
+        means[a], sds[a] = mean, np.sqrt(squares / n)
+    return means, sds

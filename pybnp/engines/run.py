@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import numpy as np
 from tqdm.auto import tqdm
 
 from pybnp.arrays import Floats
+from pybnp.engines.checkpoint import Checkpoint
 from pybnp.engines.gibbs.sampler import GibbsSampler
 from pybnp.engines.nuts.sampler import StanSampler
-from pybnp.engines.recording import Batch, Thinning, stack_traces
+from pybnp.engines.recording import Batch, Records, Thinning
 from pybnp.engines.verdict import Verdict, judge
 from pybnp.engines.workers import Workers
 from pybnp.model.model import Draws, Model
@@ -31,7 +33,23 @@ class Run:
     chains: list[Any]
     batches: list[list[Batch]] = field(default_factory=list)
     taken: int = 0
+    goal: int = 0
+    """The draws per chain that the round under way will end with."""
     min_ess: float = 100
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    stage: str = ""
+
+    def resume(self, checkpoint: Checkpoint, role: str, seed: int) -> None:
+        """Go to where the checkpoint left this run, if anywhere, and keep it informed."""
+        mixture = self.sampler.model.mixture
+        self.checkpoint = checkpoint
+        self.stage = f"{seed}-{role}-{mixture.n_components}-{mixture.n_mixes}"
+        if (recalled := checkpoint.recall(self.stage)) is not None:
+            self.chains, self.batches, self.taken, self.goal = recalled
+
+    def _keep(self) -> None:
+        batches = [list(own) for own in self.batches]
+        self.checkpoint.keep(self.stage, (list(self.chains), batches, self.taken, self.goal))
 
     @property
     def kept(self) -> int:
@@ -40,20 +58,21 @@ class Run:
 
     def advance(self, total: int, workers: Workers, progress: bool, keep_all: bool = False) -> None:
         """Bring every chain to `total` draws. With `keep_all`, each enters the trace."""
-        self.batches = self.batches or [[] for _ in self.chains]
-        for batches in self.batches:
-            # A run that had to grow was slow to mix, so its first quarter is more warm-up.
-            while batches and not keep_all and 4 * (batches[0].first + batches[0].count) <= total:
-                del batches[0]
-        kept = total - self.taken + self.kept
+        # A run that had to grow was slow to mix, so its first quarter is more warm-up.
+        self.batches = [
+            [batch for batch in own if batch.first >= self.taken or 4 * batch.last > total]
+            for own in self.batches or [[] for _ in self.chains]
+        ]
+        self.goal = total
+        kept = total - min([self.taken, *(batch.first for batch in self.batches[0])])
         thinning = thinning_for(self.sampler.model, kept, len(self.chains), self.min_ess)
         thinning = Thinning(1, thinning.snapshots) if keep_all else thinning
         for batches in self.batches:
-            for batch in batches:
-                batch.thin(thinning)
+            for number, batch in enumerate(batches):
+                batches[number] = batch.thinned(thinning)
         with tqdm(
             desc=f"{self.sampler.name.capitalize()}, {len(self.chains)} chains",
-            initial=self.taken * len(self.chains),
+            initial=sum(self._reached()),
             total=total * len(self.chains),
             unit=" draws",
             leave=False,
@@ -61,6 +80,10 @@ class Run:
         ) as bar:
             self._run_pieces(total, thinning, workers, bar)
         self.taken = total
+        self._keep()
+
+    def _reached(self) -> list[int]:
+        return [own[-1].last if own else self.taken for own in self.batches]
 
     def _run_pieces(self, total: int, thinning: Thinning, workers: Workers, bar: Any) -> None:
         sampler = self.sampler
@@ -77,15 +100,16 @@ class Run:
                 running[executor.submit(task, self.chains[number], first, count, thinning)] = number
 
         try:
-            for number in range(len(self.chains)):
-                submit(number, self.taken)
+            for number, first in enumerate(self._reached()):
+                submit(number, first)
             while running:
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     number = running.pop(future)
                     self.chains[number], batch = future.result()
                     self._file(self.batches[number], batch, total)
                     bar.update(0 if live else batch.count)
-                    submit(number, batch.first + batch.count)
+                    submit(number, batch.last)
+                    self._keep()
         finally:
             # Our own pools are shut down as a whole; the user's must only be rid of our tasks.
             for future in () if workers.local else running:
@@ -94,27 +118,29 @@ class Run:
     def _file(self, batches: list[Batch], batch: Batch, total: int) -> None:
         # Each batch holds a sum for every unit, so a round keeps only a few.
         if batches and batches[-1].first >= self.taken and 8 * batches[-1].count < total:
-            batches[-1].absorb(batch)
+            batches[-1] = batches[-1].followed_by(batch)
         else:
             batches.append(batch)
 
     def trace(self) -> dict[str, Floats]:
         """Each traced quantity as (chain, draw, ...)."""
-        return stack_traces(self.batches)
+        chains = [Records.joined(batch.trace for batch in own).arrays for own in self.batches]
+        return {name: np.array([chain[name] for chain in chains]) for name in chains[0]}
 
     def verdict(self, required_ess: float) -> Verdict:
         divergences = sum(batch.divergences for chain in self.batches for batch in chain)
         return judge(self.trace(), required_ess, divergences / (self.kept * len(self.chains)))
 
     def draws(self) -> Draws:
-        return Draws.of(
-            [s for chain in self.batches for batch in chain for s in batch.snapshots.values()]
+        return Draws(
+            Records.joined(batch.snapshots for own in self.batches for batch in own).arrays
         )
 
     def unit_means(self) -> Floats:
         """Each unit's posterior mean in the user's units, (n, p)."""
         total: Any = sum(batch.coefficient_sum for chain in self.batches for batch in chain)
-        return total / (self.kept * len(self.chains))
+        scale = self.sampler.model.likelihood.scale
+        return scale.offset + scale.differences_to_user(total.T / (self.kept * len(self.chains)))
 
     def next_total(self, verdict: Verdict) -> int | None:
         """How many draws per chain should pass, or None at the cap."""

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Literal, get_args
 
+from pybnp.storage.atomic import FilePath
+
 Engine = Literal["auto", "stan", "gibbs"]
 
 
@@ -17,6 +19,7 @@ class Settings:
     min_ess: The bulk ESS that every label-free quantity must reach.
     seed: The same seed gives the same fit. Unset, one is drawn and recorded.
     executor: A `concurrent.futures` executor to run the chains on.
+    checkpoint: A folder where a long fit notes its progress. Call again to carry on from it.
     progress: Whether to show progress bars.
     """
 
@@ -26,6 +29,7 @@ class Settings:
     min_ess: float = 100
     seed: int | None = None
     executor: Executor | None = None
+    checkpoint: FilePath | None = None
     progress: bool = True
 
     def __post_init__(self) -> None:

@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +24,8 @@ class Workers:
     stan: Executor
     cancel: threading.Event
     local: bool
+    cores: int
+    """How many each chain may use. What the user's executor has is for it to share out."""
 
 
 class _Here(Executor):
@@ -50,12 +52,18 @@ def workers(n_chains: int, executor: Executor | None) -> Iterator[Workers]:
             processes.submit(int)
         try:
             gibbs = executor or processes or _Here()
-            yield Workers(gibbs, executor or threads, cancel, local=executor is None)
-        except BaseException:
+            cores = loky.cpu_count() // count if executor is None else 1
+            yield Workers(gibbs, executor or threads, cancel, executor is None, cores)
+        except BaseException as error:
             cancel.set()
             threads.shutdown(wait=False, cancel_futures=True)
             if processes is not None:
                 processes.shutdown(kill_workers=True)
+                if isinstance(error, BrokenExecutor):
+                    raise RuntimeError(
+                        "A chain's process was killed, most often for want of memory. Try fewer "
+                        "chains or units, and pass checkpoint= so that the fit can carry on."
+                    ) from error
             raise
 
 

@@ -33,6 +33,12 @@ class Likelihood(ABC):
     observed: Floats | None = None
     """The (p, n) coefficients themselves, where they are the data."""
 
+    quadratic: ClassVar[bool] = False
+    """Whether the log-likelihood is quadratic in the coefficients, with `information` exact."""
+
+    scores_in_blocks: ClassVar[bool] = False
+    """Whether it has `score_block`, and its `report_shared` takes a column for each draw."""
+
     @property
     def stan_integrates(self) -> bool:
         """Whether Stan integrates the coefficients out. The log-likelihood must be quadratic."""
@@ -41,6 +47,10 @@ class Likelihood(ABC):
     @abstractmethod
     def evaluate(self, coefficients: Floats, shared: Floats) -> tuple[Floats, Floats]:
         """Each unit's log-likelihood (n,) and its gradient (p, n) at (p, n) coefficients."""
+
+    def score_block(self, coefficients: Floats, shared: Floats) -> tuple[Floats, Floats]:
+        """For each column, taken by all units: the log-likelihood, and `shared`'s log prior."""
+        raise NotImplementedError
 
     def expected(self, coefficients: Floats, shared: Floats) -> Floats:
         """The prediction for each of the table's rows."""

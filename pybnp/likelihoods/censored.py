@@ -9,8 +9,11 @@ from scipy.special import ndtr
 from pybnp.arrays import Floats
 from pybnp.likelihoods.base import Likelihood
 from pybnp.likelihoods.normal_tail import LOG_ROOT_TWO_PI, log_phi
-from pybnp.likelihoods.rows import Rows, step_log_sigmas
+from pybnp.likelihoods.rows import Rows, log_sigma_prior, step_log_sigmas
 from pybnp.model.scale import Scale
+
+# This many margins at once stay in the processor's cache.
+_BLOCK = 16_000
 
 
 class Censored(Likelihood):
@@ -21,6 +24,7 @@ class Censored(Likelihood):
 
     program = "censored"
     shared_name = "log_sigma"
+    scores_in_blocks = True
 
     def __init__(self, rows: Rows, outcome: Floats, side: Floats, scale: Scale) -> None:
         self.scale, self.n_units = scale, rows.n_units
@@ -52,6 +56,20 @@ class Censored(Likelihood):
         terms, slopes = self._terms(self._margins(coefficients), log_sigma)
         gradient = self._rows.gradient(slopes * self._flip) * np.exp(-log_sigma)
         return self._rows.totals(terms), gradient
+
+    def score_block(self, coefficients: Floats, shared: Floats) -> tuple[Floats, Floats]:
+        log_sigma, design = shared.sum(axis=0), self._rows.design
+        # With the outcome as one more column, one product gives every margin in SDs.
+        rows = np.column_stack([design, self._outcome]) * self._flip[:, None]
+        points = (np.vstack([coefficients, -np.ones(len(log_sigma))]) * np.exp(-log_sigma)).T
+        seen, hidden = rows[self._seen], rows[self.side != 0].T.copy()
+        total = -0.5 * (points @ (seen.T @ seen) * points).sum(axis=1)
+        total -= len(seen) * (log_sigma + np.log(self.scale.outcome) + LOG_ROOT_TWO_PI)
+        step = max(_BLOCK // len(design), 1)
+        for at in range(0, len(points), step):
+            z = points[at : at + step] @ hidden
+            total[at : at + step] += log_phi(z.ravel())[0].reshape(z.shape).sum(axis=1)
+        return total, log_sigma_prior(log_sigma, self.noise_prior)
 
     def pointwise(self, coefficients: Floats, shared: Floats) -> Floats:
         return self._terms(self._margins(coefficients), shared.sum())[0]

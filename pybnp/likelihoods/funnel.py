@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from pybnp.arrays import Floats, Ints
+from pybnp.cores import side_by_side
 from pybnp.likelihoods.base import Likelihood
 from pybnp.likelihoods.funnel_terms import FRESH, NEVER, QUICK, SEEN, WAITING, row_terms
 from pybnp.likelihoods.normal_tail import LOG_ROOT_TWO_PI
@@ -18,6 +19,7 @@ PARTS = ("moves", "time")
 # Of a quicker move, only that it was quicker is used: dates do not say more, and stamps that are
 # seconds apart record data entry.
 SAME_DAY = 0.5
+_ROWS_WORTH_THREADS = 20_000
 
 
 class Predictors(NamedTuple):
@@ -39,6 +41,7 @@ class Funnel(Likelihood):
 
     program = "funnel"
     shared_name = "log_sigma"
+    noise_prior = NOISE_PRIOR
 
     def __init__(self, table: LeadTable, scale: Scale | None = None, step: float = 1.0) -> None:
         hurdle = table.layout.hurdle
@@ -56,12 +59,14 @@ class Funnel(Likelihood):
         self._shape = (self.n_blocks, len(PARTS), table.design.shape[1], self.n_units)
 
     def evaluate(self, coefficients: Floats, shared: Floats) -> tuple[Floats, Floats]:
-        total, gradients = np.zeros(self.n_units), list[Floats]()
-        for stage, own, log_sigma in self._each(coefficients, shared):
+        def of_stage(given: tuple[_Stage, Floats, float]) -> tuple[Floats, list[Floats]]:
+            stage, own, log_sigma = given
             terms, *slopes = stage.terms(stage.linear(own), log_sigma)
-            total += stage.rows.totals(terms)
-            gradients += map(stage.rows.gradient, slopes)
-        return total, np.concatenate(gradients)
+            return stage.rows.totals(terms), [stage.rows.gradient(own) for own in slopes]
+
+        run = side_by_side if self._n_rows > _ROWS_WORTH_THREADS else map
+        totals, gradients = zip(*run(of_stage, list(self._each(coefficients, shared))), strict=True)
+        return np.sum(totals, axis=0), np.concatenate([part for two in gradients for part in two])
 
     def pointwise(self, coefficients: Floats, shared: Floats) -> Floats:
         return self._in_table_order(
@@ -95,7 +100,7 @@ class Funnel(Likelihood):
             return np.array([stage.terms(own, value)[0].sum() for (stage, own), value in pairs])
 
         n_seen = np.array([np.sum(stage.outcome == SEEN) for stage in self._stages], float)
-        return step_log_sigmas(shared, log_likelihood, n_seen, rng)
+        return step_log_sigmas(shared, log_likelihood, n_seen, rng, self.noise_prior)
 
     def report_shared(self, shared: Floats) -> dict[str, float]:
         # These become the names of ArviZ variables, which cannot hold a slash.
@@ -113,7 +118,7 @@ class Funnel(Likelihood):
             "design": np.vstack([stage.rows.design for stage in stages])[order],
             "time": gather(stage.time for stage in stages),
             "outcome": gather(stage.outcome for stage in stages).astype(int),
-            "noise_prior": NOISE_PRIOR,
+            "noise_prior": self.noise_prior,
         }
 
     def stan_cost(self) -> float:

@@ -10,6 +10,7 @@ from pybnp.likelihoods.base import Likelihood
 from pybnp.likelihoods.normal_tail import LOG_ROOT_TWO_PI
 from pybnp.likelihoods.rows import Rows
 from pybnp.model.scale import Scale
+from pybnp.numerics import kernel
 
 # Integrating out costs a factorisation for each distinct design, so units must share them.
 _UNITS_PER_DESIGN = 10
@@ -29,6 +30,7 @@ class Linear(Likelihood):
 
     program = "linear"
     shared_name = "log_sigma"
+    quadratic = True
 
     def __init__(self, rows: Rows, outcome: Floats, scale: Scale) -> None:
         self.scale, self.n_units = scale, rows.n_units
@@ -51,8 +53,7 @@ class Linear(Likelihood):
     def _errors(self, coefficients: Floats) -> tuple[Floats, Floats]:
         """Each unit's sum of squared errors, and X' times its errors."""
         squares, crosses, total, _ = self._statistics
-        pull = crosses - np.einsum("abn,bn->an", squares, coefficients)
-        return total - np.einsum("an,an->n", coefficients, crosses + pull), pull
+        return _errors(squares, crosses, total, np.ascontiguousarray(coefficients))
 
     def evaluate(self, coefficients: Floats, shared: Floats) -> tuple[Floats, Floats]:
         squared, pull = self._errors(coefficients)
@@ -115,3 +116,18 @@ class Linear(Likelihood):
 
     def stan_cost(self) -> float:
         return 0.004 * self._statistics.squares.size
+
+
+@kernel
+def _errors(
+    squares: Floats, crosses: Floats, total: Floats, coefficients: Floats
+) -> tuple[Floats, Floats]:
+    p, n = coefficients.shape
+    squared, pull = total.copy(), crosses.copy()
+    for a in range(p):
+        for b in range(p):
+            for i in range(n):
+                pull[a, i] -= squares[a, b, i] * coefficients[b, i]
+        for i in range(n):
+            squared[i] -= coefficients[a, i] * (crosses[a, i] + pull[a, i])
+    return squared, pull

@@ -64,7 +64,18 @@ class Rows:
 
     def totals(self, values: Floats) -> Floats:
         """The sum of the rows' values for each unit."""
-        return np.bincount(self.unit, values, self.n_units).astype(float, copy=False)
+        return _totals(self._first, values)
+
+
+@kernel
+def _totals(first: Ints, values: Floats) -> Floats:
+    result = np.zeros(len(first) - 1)
+    for i in range(len(result)):
+        total = 0.0
+        for row in range(np.uint64(first[i]), np.uint64(first[i + 1])):
+            total += values[row]
+        result[i] = total
+    return result
 
 
 @kernel
@@ -95,21 +106,26 @@ def _gradient(design: Floats, first: Ints, slopes: Floats) -> Floats:
     return result
 
 
+def log_sigma_prior(log_sigmas: Floats, prior: tuple[float, float]) -> Floats:
+    """The log density of log sigma, less a constant, where sigma^2 ~ InvGamma(shape, scale)."""
+    shape, scale = prior
+    return -2 * shape * log_sigmas - scale * np.exp(-2 * log_sigmas)
+
+
 def step_log_sigmas(
     log_sigmas: Floats,
     log_likelihood: Callable[[Floats], Floats],
     n_seen: Floats,
     rng: np.random.Generator,
-    prior: tuple[float, float] = NOISE_PRIOR,
+    prior: tuple[float, float],
 ) -> Floats:
     """Metropolis steps for independent log error SDs, each informed by about `n_seen` rows.
 
     The last step has a random length, so that a chain can come in from far away.
     """
-    shape, scale = prior
 
     def log_density(values: Floats) -> Floats:
-        return log_likelihood(values) - 2 * shape * values - scale * np.exp(-2 * values)
+        return log_likelihood(values) + log_sigma_prior(values, prior)
 
     current, tuned = log_density(log_sigmas), 2.4 / np.sqrt(2 * n_seen + 2)
     for length in (tuned, tuned, tuned ** rng.random()):

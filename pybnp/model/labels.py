@@ -47,7 +47,7 @@ def draw_integrated(model: Model, state: State, rng: np.random.Generator) -> Non
     fits, candidates = [], []
     for mean, root in zip(state.means, state.roots, strict=True):
         precision, centre = root @ root.T, shifts + mean[:, None]
-        factor = cholesky(information + precision[:, :, None])
+        factor = cholesky(information, precision)
         pull = precision @ centre
         whitened = solve(factor, slope + pull, False)
         determinants = np.log(np.diag(root)).sum() - np.log(factor.diagonal()).sum(axis=1)

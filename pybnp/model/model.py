@@ -1,6 +1,6 @@
 """A posterior, fully specified, and one point in it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from pybnp.arrays import Floats, Ints
 from pybnp.likelihoods.base import Likelihood
 from pybnp.model.heterogeneity import Mixture
-from pybnp.model.normal import Normals
+from pybnp.model.normal import Normals, OneNormal
 from pybnp.model.prior import BaseMeasure
 
 
@@ -71,8 +71,10 @@ class State:
     concentrations: Floats  # (3,)
     shared: Floats  # the likelihood's own parameters
 
-    def normals(self, model: Model) -> Normals:
+    def normals(self, model: Model) -> Normals | OneNormal:
         """The components' densities."""
+        if len(self.means) == 1:
+            return OneNormal(self.means[0], self.roots[0])
         return Normals(self.means, self.roots, model.mixture.covariance == "diagonal")
 
     def shifts(self, covariates: Floats) -> Floats | float:
@@ -99,11 +101,6 @@ class Draws:
     """States from the posterior, chain after chain: `State`'s arrays with a leading draw axis."""
 
     arrays: dict[str, Any]
-
-    @classmethod
-    def of(cls, states: Sequence[State]) -> "Draws":
-        names = vars(states[0])
-        return cls({name: np.stack([getattr(state, name) for state in states]) for name in names})
 
     def __len__(self) -> int:
         return len(self.arrays["means"])

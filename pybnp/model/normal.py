@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from pybnp.arrays import Floats
-from pybnp.numerics import kernel
+from pybnp.cores import joined, side_by_side
+from pybnp.numerics import kernel, normalize
 
 # Beyond this many values, the temporaries of one matrix product leave the processor's cache.
 _BLOCK = 60_000
@@ -25,29 +26,55 @@ class Normals:
 
     def log_densities(self, points: Floats) -> Floats:
         """Each component's log density at (p, n) points, as (k, n)."""
-        return _joined(
-            [self._polynomials @ _monomials(part, self._width) for part in self._split(points)]
-        )
 
-    def gradient(self, points: Floats, memberships: Floats) -> Floats:
-        """Gradient of a mixture's log density at (p, n) points, given their (k, n) memberships."""
-        parts = zip(self._split(points), self._split(memberships), strict=True)
-        return _joined(
-            [_slopes(self._polynomials.T @ shares, part, self._width) for part, shares in parts]
-        )
+        def of_run(run: slice) -> Floats:
+            own = np.ascontiguousarray(points[:, run])
+            return self._polynomials @ _monomials(own, self._width)
 
-    def _split(self, values: Floats) -> list[Floats]:
-        starts = range(0, values.shape[1], self._step)
-        return [np.ascontiguousarray(values[:, start : start + self._step]) for start in starts]
+        return joined(side_by_side(of_run, self._runs(points)))
+
+    def mixture(self, points: Floats, log_weights: Floats) -> tuple[Floats, Floats, Floats]:
+        """At (p, n) points: `log_densities`, the mixture's (n,) log density, and its gradient.
+
+        `log_weights` is (k, n), or (k, 1) for all points.
+        """
+
+        def of_run(run: slice) -> tuple[Floats, Floats, Floats]:
+            own = np.ascontiguousarray(points[:, run])
+            fits = self._polynomials @ _monomials(own, self._width)
+            weights = log_weights[:, run] if log_weights.shape[1] > 1 else log_weights
+            shares, total = normalize(fits + weights)
+            return fits, total, _slopes(self._polynomials.T @ shares, own, self._width)
+
+        fits, totals, slopes = zip(*side_by_side(of_run, self._runs(points)), strict=True)
+        return joined(fits), joined(totals), joined(slopes)
+
+    def _runs(self, points: Floats) -> list[slice]:
+        return [slice(at, at + self._step) for at in range(0, points.shape[1], self._step)]
+
+
+class OneNormal:
+    """`Normals` for a lone component, where whitening the points is cheaper than a polynomial."""
+
+    def __init__(self, mean: Floats, root: Floats) -> None:
+        self._mean, self._root = mean[:, None], root
+        self._constant = np.log(root.diagonal() / math.sqrt(2 * math.pi)).sum()
+
+    def log_densities(self, points: Floats) -> Floats:
+        return self._of_whitened(self._root.T @ (points - self._mean))[None]
+
+    def mixture(self, points: Floats, log_weights: Floats) -> tuple[Floats, Floats, Floats]:
+        whitened = self._root.T @ (points - self._mean)
+        total = self._of_whitened(whitened)
+        return total[None], total, -self._root @ whitened
+
+    def _of_whitened(self, whitened: Floats) -> Floats:
+        return self._constant - 0.5 * np.einsum("an,an->n", whitened, whitened)
 
 
 def log_densities(points: Floats, means: Floats, roots: Floats) -> Floats:
     """log Normal(point | component) for (p, n) points and k components. Returns (k, n)."""
     return Normals(means, roots).log_densities(points)
-
-
-def _joined(parts: list[Floats]) -> Floats:
-    return parts[0] if len(parts) == 1 else np.hstack(parts)
 
 
 # The monomials run 1, then for each term a: x[a], and x[a] x[b] for the `width` b up to a.

@@ -1,7 +1,8 @@
 """What every fit offers, whatever its likelihood."""
 
+import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from functools import cached_property
 from importlib import import_module
 from typing import Any
@@ -34,6 +35,16 @@ class Specification:
     function: str
     arguments: dict[str, Any]
     data_hash: str
+
+    def arguments_in_words(self) -> str:
+        """The arguments as JSON, for people and for fingerprints. Nothing reads it back."""
+        return json.dumps(self.arguments, default=_in_words, skipkeys=True)
+
+
+def _in_words(value: Any) -> Any:
+    if is_dataclass(value):
+        return {"kind": type(value).__name__, **vars(value)}
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 class Fit:

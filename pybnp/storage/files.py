@@ -2,7 +2,6 @@
 
 import json
 import platform
-from dataclasses import is_dataclass
 from importlib.metadata import version
 from typing import Any
 
@@ -25,7 +24,7 @@ def save(fit: Any, path: FilePath, overwrite: bool = False) -> None:
     versions = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
     tree.attrs = {
         "function": specification.function,
-        "arguments": json.dumps(specification.arguments, default=_in_words, skipkeys=True),
+        "arguments": specification.arguments_in_words(),
         "data_hash": specification.data_hash,
         # As text, because a seed may be too large for any of NetCDF's integers.
         "seed": str(fit.posterior.seed),
@@ -60,10 +59,3 @@ def _portable(tree: Any) -> Any:
         }
         tree[name].dataset = data.assign_coords(labels)
     return tree
-
-
-def _in_words(value: Any) -> Any:
-    """For people who look at the file. `load` reads the exact values from elsewhere in it."""
-    if is_dataclass(value):
-        return {"kind": type(value).__name__, **vars(value)}
-    return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -11,7 +11,7 @@ import pandas as pd
 from pybnp.engines.nuts.data import Preconditioner, stan_data
 from pybnp.engines.nuts.parameters import Parameters
 from pybnp.engines.nuts.sampler import StanChain, StanSampler
-from pybnp.engines.posterior import finish, run_pilot, stan_run, with_prior
+from pybnp.engines.posterior import Job, finish, run_pilot, stan_run, with_prior
 from pybnp.engines.run import Run, thinning_for
 from pybnp.engines.settings import Settings
 from pybnp.engines.workers import workers
@@ -60,8 +60,9 @@ class PendingMixture:
     ) -> tuple["PendingMixture", Start]:
         """Run each chain's pilot, and write its start and metric into `folder`."""
         with workers(settings.chains, settings.executor) as pool:
-            model, origin = with_prior(study.model(), study.prior or Prior(), study.terms, settings)
-            pilot = run_pilot(model, origin, seed, settings, pool)
+            job = Job(settings, seed, pool)
+            model, origin = with_prior(study.model(), study.prior or Prior(), study.terms, job)
+            pilot = run_pilot(model, origin, job)
         run = stan_run(pilot)
         sampler, model = run.sampler, run.sampler.model
         assert isinstance(sampler, StanSampler)

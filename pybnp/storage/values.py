@@ -92,6 +92,8 @@ def _taken_apart(value: Any) -> tuple[str, list[Any]]:
             return "categories", [value.codes, value.categories, value.ordered, value.name]
         case pd.Index():
             return "index", [*_entries(value), value.name]
+        case np.random.Generator():
+            return "generator", [value.bit_generator.state]
         case tuple():
             return "tuple", list(value)
         case Mapping():
@@ -138,6 +140,12 @@ def _frame(index: pd.Index, names: pd.Index, columns: list[pd.Index]) -> pd.Data
     return frame.set_axis(index).set_axis(names, axis=1)
 
 
+def _generator(state: dict[str, Any]) -> np.random.Generator:
+    generator = np.random.default_rng(0)
+    generator.bit_generator.state = state
+    return generator
+
+
 _BUILDERS: dict[str, Any] = {
     "number": lambda dtype, value: _numeric(dtype)(value),
     "frame": _frame,
@@ -146,6 +154,7 @@ _BUILDERS: dict[str, Any] = {
     "multi index": lambda *levels: pd.MultiIndex.from_arrays(levels),
     "categories": _categories,
     "index": _index,
+    "generator": _generator,
     "tuple": lambda *items: items,
     "mapping": lambda *pairs: dict(pairs),
     **{name: build for name, (_, _, build) in LABELS.items()},

@@ -1,14 +1,17 @@
 """A prepared table joined to a likelihood and a heterogeneity, ready to sample."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
 
+import pybnp
 from pybnp.engines.calibration import vague_base
+from pybnp.engines.checkpoint import Checkpoint
 from pybnp.engines.posterior import Posterior, sample
 from pybnp.engines.settings import Settings
 from pybnp.errors import DataError
@@ -97,18 +100,36 @@ class Study(Generic[F]):
 
     def fit(self, settings: Settings) -> F:
         """Sample, and warn unless the chains pass."""
-        return self.result(sample(self.model(), self.prior or Prior(), self.terms, settings))
+        checkpoint = Checkpoint(settings.checkpoint, self._fingerprint(settings))
+        posterior = sample(self.model(), self.prior or Prior(), self.terms, settings, checkpoint)
+        fit = self.result(posterior)
+        checkpoint.discard()
+        return fit
 
-    def result(self, posterior: Posterior) -> F:
-        """The fit that these draws make."""
-        table, notes = self.table, (*self.table.notes, *self.notes)
-        notes += confounding_notes(self.model(), self.terms, table.units.covariate_names)
+    @cached_property
+    def specification(self) -> Specification:
         stated = {
             name: "a table" if isinstance(value, pd.DataFrame | Path) else value
             for name, value in self.arguments.items()
             if name != "data"
         }
-        specification = Specification(self.function, stated, self.data_hash())
+        return Specification(self.function, stated, self.data_hash())
+
+    def _fingerprint(self, settings: Settings) -> str:
+        """A hash of all that decides the draws."""
+        deciding = (
+            pybnp.__version__,
+            self.function,
+            self.specification.arguments_in_words(),
+            self.specification.data_hash,
+            replace(settings, executor=None, checkpoint=None, progress=False),
+        )
+        return hashlib.sha256(repr(deciding).encode()).hexdigest()
+
+    def result(self, posterior: Posterior) -> F:
+        """The fit that these draws make."""
+        table, notes = self.table, (*self.table.notes, *self.notes)
+        notes += confounding_notes(self.model(), self.terms, table.units.covariate_names)
         fit = self.kind(
             table.layout,
             self.terms,
@@ -116,7 +137,7 @@ class Study(Generic[F]):
             self.heterogeneity,
             posterior,
             notes,
-            specification,
+            self.specification,
         )
         fit.study = self
         fit.diagnostics.warn()

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from prior_draws import draw_state
 from scipy import stats
 
 import pybnp as bnp
@@ -10,7 +11,7 @@ from pybnp.engines.gibbs.starts import pooled_start, scattered_start
 from pybnp.engines.gibbs.sweep import sweep, tuning
 from pybnp.likelihoods.base import Likelihood
 from pybnp.model.model import Model
-from pybnp.model.prior import CONCENTRATION_PRIORS, BaseMeasure
+from pybnp.model.prior import BaseMeasure
 from pybnp.model.scale import Scale
 
 N, P = 6, 2
@@ -55,34 +56,9 @@ def features(coefficients, labels, mixes, concentrations):
     ]
 
 
-def sticks(concentration, count, rng):
-    breaks = np.append(rng.beta(1, concentration, count - 1), 1)
-    return breaks * np.cumprod(np.append(1, 1 - breaks[:-1]))
-
-
 def from_the_prior(mixture, rng):
-    count = mixture.n_components
-    top, within, types = concentrations = [
-        fixed or rng.gamma(shape, 1 / rate)
-        for fixed, (shape, rate) in zip(mixture.concentrations, CONCENTRATION_PRIORS, strict=True)
-    ]
-    weights = sticks(top, count, rng) if mixture.sticks else rng.dirichlet(np.full(count, top))
-    rows, mixes = weights[None], np.arange(3) % mixture.n_mixes
-    if mixture.markets != "same":
-        rows = rng.dirichlet(within * weights + 1e-12, mixture.n_mixes)
-    if mixture.markets == "types":
-        mixes = rng.choice(mixture.n_mixes, 3, p=sticks(types, mixture.n_mixes, rng))
-    labels = np.array([rng.choice(count, p=rows[mixes[market]]) for market in MARKET])
-    coefficients = rng.normal(0, BASE.effect_sd)[:, None] @ COVARIATES
-    for k in np.unique(labels):
-        sigma = stats.invwishart.rvs(BASE.nu, BASE.scale, random_state=rng)
-        if mixture.covariance == "diagonal":
-            sigma = np.diag(np.diag(BASE.scale) / rng.chisquare(BASE.nu - P + 1, P))
-        root = np.linalg.cholesky(BASE.scale / BASE.nu if mixture.covariance == "none" else sigma)
-        mean = BASE.mean + root @ rng.normal(size=P) / np.sqrt(BASE.kappa)
-        own = root @ rng.normal(size=(P, np.sum(labels == k))) * (mixture.covariance != "none")
-        coefficients[:, labels == k] += mean[:, None] + own
-    return features(coefficients, labels, mixes, concentrations)
+    state = draw_state(mixture, BASE, MARKET, COVARIATES, rng)
+    return features(state.coefficients, state.labels, state.market_mix, state.concentrations)
 
 
 def gaps(heterogeneity, n_sweeps):

@@ -16,7 +16,7 @@ import pybnp as bnp
 from pybnp import cmdstan, data_gen
 from pybnp.engines import choose, posterior
 from pybnp.engines.gibbs.sampler import GibbsSampler
-from pybnp.engines.recording import Batch, Thinning
+from pybnp.engines.recording import Records
 from pybnp.engines.verdict import judge
 
 POINTS = data_gen.thesis_density(150, seed=2).data
@@ -63,9 +63,9 @@ def test_a_binding_truncation_grows_and_says_so():
 
 
 def test_thinning_later_equals_thinning_from_the_start():
-    batch = Batch(0, 16, {n: {} for n in range(1, 17)}, dict.fromkeys(range(2, 17, 2)))
-    batch.thin(Thinning(4, 8))
-    assert (list(batch.trace), list(batch.snapshots)) == ([4, 8, 12, 16], [8, 16])
+    parts = [Records.of({n: {"x": -n} for n in range(*ends)}) for ends in [(1, 4), (4, 17)]]
+    thinned = Records.joined(part.every(4) for part in parts).every(8)
+    assert (list(thinned.numbers), list(thinned.arrays["x"])) == ([8, 16], [-8, -16])
 
 
 @pytest.mark.filterwarnings("ignore::pybnp.ConvergenceWarning")

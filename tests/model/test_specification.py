@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import pybnp as bnp
-from pybnp.model.normal import Normals
+from pybnp.model.normal import Normals, OneNormal
 from pybnp.model.prior import BaseMeasure
 from pybnp.model.scale import Scale
 from pybnp.numerics import cholesky, compact, exp_nonpositive, expand, normalize, solve
@@ -60,7 +60,10 @@ def test_normals_match_scipy(diagonal):
     memberships = normalize(np.array(naive))[0]
     pulls = precisions @ (means[:, :, None] - points)
     expected = np.einsum("kn,kan->an", memberships, pulls)
-    np.testing.assert_allclose(normals.gradient(points, memberships), expected, atol=1e-10)
+    np.testing.assert_allclose(normals.mixture(points, np.zeros((3, 1)))[2], expected, atol=1e-10)
+    fits, total, gradient = OneNormal(means[0], roots[0]).mixture(points, np.zeros((1, 1)))
+    np.testing.assert_allclose([fits[0], total], [naive[0], naive[0]])
+    np.testing.assert_allclose(gradient, pulls[0], atol=1e-10)
 
 
 @pytest.mark.parametrize("width", [1, 3, 6])

@@ -24,6 +24,7 @@ class Chain:
     component_steps: Leapfrog
     effect_steps: Leapfrog
     adaptation: float = 0.0
+    proposal: Floats | None = None  # of independent moves, where they replace the sweep
 
     @classmethod
     def at(
@@ -61,7 +62,7 @@ def curvature(likelihood: Likelihood, coefficients: Floats, shared: Floats) -> F
     width = len(coefficients) // likelihood.n_blocks
     information = compact(likelihood.information(coefficients, shared), width)
     for block in information.reshape(-1, width, width, likelihood.n_units):
-        bent = ~np.isfinite(cholesky(block + 1e-4 * np.eye(width)[:, :, None])[-1, -1])
+        bent = ~np.isfinite(cholesky(block, 1e-4 * np.eye(width))[-1, -1])
         values, vectors = np.linalg.eigh(block[:, :, bent].T)
         block[:, :, bent] = ((vectors * values.clip(0)[:, None]) @ vectors.transpose(0, 2, 1)).T
     return information

@@ -7,7 +7,7 @@ from scipy import linalg
 
 from pybnp.arrays import Floats
 from pybnp.model.model import Model, State
-from pybnp.numerics import cholesky, invert_lower, kernel, products_by_group
+from pybnp.numerics import fill_cholesky, invert_lower, kernel, products_by_group
 
 
 def draw_components(model: Model, state: State, rng: np.random.Generator) -> None:
@@ -44,7 +44,8 @@ def _normal_wishart(
             for b in range(a if diagonal else 0, a + 1):
                 explained = moments[k, a, p] * moments[k, b, p] / (kappa + moments[k, p, p])
                 reversed_scale[p - 1 - b, p - 1 - a, k] = scale[a, b] + moments[k, a, b] - explained
-    factor = cholesky(reversed_scale)
+    factor = np.zeros((p, p, count))
+    fill_cholesky(reversed_scale, np.zeros((p, p)), factor)
     roots = np.zeros((count, p, p))
     for k in range(count):
         for b in range(p):

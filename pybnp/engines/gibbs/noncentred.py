@@ -12,7 +12,7 @@ from pybnp.engines.gibbs.chain import Chain
 from pybnp.engines.gibbs.hamiltonian import Point
 from pybnp.engines.gibbs.maps import MAPS, PointMaps
 from pybnp.model.model import Model
-from pybnp.numerics import cholesky, expand, sum_by_group
+from pybnp.numerics import cholesky, expand
 
 
 def move_components(model: Model, chain: Chain) -> None:
@@ -74,7 +74,7 @@ def _metric_root(model: Model, chain: Chain, family: PointMaps) -> Floats:
     """For each column of each map: its members' information, plus the prior's."""
     p, width, n = chain.information.shape
     count = len(chain.state.means)
-    members = sum_by_group(chain.information.reshape(-1, n), chain.state.labels, count)
+    members = chain.information.reshape(-1, n) @ np.eye(count)[chain.state.labels]
     strength = np.full((family.free.shape[1], 1), 2.0 * model.base.nu)
     strength[0] = model.base.kappa
     metric = expand(members.reshape(p, width, 1, count))

@@ -1,16 +1,18 @@
 """The Gibbs engine: warm a chain up, and advance it piece by piece."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
+from pybnp.cores import using_cores
+from pybnp.engines.gibbs import independent
 from pybnp.engines.gibbs.chain import Chain
 from pybnp.engines.gibbs.starts import scattered_start
 from pybnp.engines.gibbs.sweep import sweep, tuning
-from pybnp.engines.recording import Batch, Thinning
+from pybnp.engines.recording import Batch, Recorder, Thinning
 from pybnp.model.model import Model
-from pybnp.numerics import one_thread
 
 _WARMUP_SWEEPS = 400
 _PIECE_MICROSECONDS = 2e6
@@ -21,6 +23,8 @@ class GibbsSampler:
     """Takes a chain and returns it further on, so that pieces can run on any executor."""
 
     model: Model
+    cores: int = 1
+    """How many each chain may use."""
     name: ClassVar[str] = "gibbs"
     first_draws: ClassVar[int] = 512
     max_draws: ClassVar[int] = 16_384
@@ -35,19 +39,27 @@ class GibbsSampler:
 
     def warm_up(self, origin: Chain, seed: np.random.SeedSequence) -> Chain:
         """A tuned chain, from its own start near `origin`."""
-        with one_thread():
+        with using_cores(self.cores):
             chain = scattered_start(self.model, origin, np.random.default_rng(seed))
+            visited = []
             for _ in tuning(self.model, chain, _WARMUP_SWEEPS):
                 sweep(self.model, chain)
+                visited.append(independent.point_of(chain.state))
+            if independent.applies(self.model):
+                settled = np.array(visited[_WARMUP_SWEEPS // 4 :]).T
+                chain.proposal = independent.fit_proposal(self.model, settled, chain.rng)
         return chain
 
     def advance(
         self, chain: Chain, first: int, count: int, thinning: Thinning
     ) -> tuple[Chain, Batch]:
         """Take `count` draws after the `first` that the chain has taken."""
-        batch = Batch(first)
-        with one_thread():
+        # An executor may run a task twice, and a checkpoint may be reading the chain.
+        chain, recorder = deepcopy(chain), Recorder(self.model, first, thinning)
+        with using_cores(self.cores):
+            if chain.proposal is not None:
+                return chain, independent.advance(self.model, chain, first, count, thinning)
             for _ in range(count):
                 sweep(self.model, chain)
-                batch.add(self.model, chain.state, chain.log_likelihood, thinning)
-        return chain, batch
+                recorder.add(chain.state, chain.log_likelihood)
+        return chain, recorder.batch()

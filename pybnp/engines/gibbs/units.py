@@ -7,8 +7,8 @@ from pybnp.engines.gibbs.chain import Chain
 from pybnp.engines.gibbs.hamiltonian import Point
 from pybnp.model.labels import draw_labels
 from pybnp.model.model import Model
-from pybnp.model.normal import Normals
-from pybnp.numerics import cholesky, compact, expand, normalize, pick, solve
+from pybnp.model.normal import Normals, OneNormal
+from pybnp.numerics import cholesky, compact, expand, pick, solve
 
 
 def update_units(model: Model, chain: Chain) -> None:
@@ -18,23 +18,32 @@ def update_units(model: Model, chain: Chain) -> None:
     # The metric must follow the current precisions: a frozen one makes acceptance swing.
     typical = np.einsum("k,kab->ab", state.overall_weights(model.market_sizes), precisions)
     typical = compact(typical, chain.information.shape[1])
-    metric_root = cholesky(chain.information + typical[:, :, None])
+    # Any metric is exact, so it may be rounded, which halves the memory that each step reads.
+    metric_root = cholesky(chain.information, typical, np.float32)
     fits = _glide(model, chain, normals, metric_root)
     if len(state.means) > 1:
         draw_labels(model, state, fits, chain.rng)
         _jump(model, chain, normals, fits, expand(typical), metric_root)
 
 
-def _glide(model: Model, chain: Chain, normals: Normals, metric_root: Floats) -> Floats:
+def draw_units_exactly(model: Model, chain: Chain) -> None:
+    """Draw the units of one normal population, whose log-likelihood is quadratic."""
+    state = chain.state
+    precision = state.roots[0] @ state.roots[0].T
+    root = cholesky(model.likelihood.information(state.coefficients, state.shared), precision)
+    slope = chain.gradient + precision @ (state.means.T - state.residuals(model))
+    noise = chain.rng.standard_normal(slope.shape)
+    state.coefficients = state.coefficients + solve(root, solve(root, slope, False) + noise, True)
+    chain.refresh(model)
+
+
+def _glide(model: Model, chain: Chain, normals: Normals | OneNormal, metric_root: Floats) -> Floats:
     """One Hamiltonian transition for every unit. Returns the (k, n) component densities."""
     state = chain.state
     shifts, log_weights = state.shifts(model.covariates), state.unit_log_weights(model)
 
     def with_prior(coefficients: Floats, log_likelihood: Floats, gradient: Floats) -> Point:
-        residuals = coefficients - shifts
-        fits = normals.log_densities(residuals)
-        memberships, log_prior = normalize(fits + log_weights)
-        pull = normals.gradient(residuals, memberships)
+        fits, log_prior, pull = normals.mixture(coefficients - shifts, log_weights)
         byproducts = (log_likelihood, gradient, fits)
         return Point(coefficients, log_likelihood + log_prior, gradient + pull, byproducts)
 
@@ -50,7 +59,12 @@ def _glide(model: Model, chain: Chain, normals: Normals, metric_root: Floats) ->
 
 
 def _jump(
-    model: Model, chain: Chain, normals: Normals, fits: Floats, typical: Floats, metric_root: Floats
+    model: Model,
+    chain: Chain,
+    normals: Normals | OneNormal,
+    fits: Floats,
+    typical: Floats,
+    metric_root: Floats,
 ) -> None:
     """Propose a component from the weights, and carry the unit as far as its data would let it go.
 

@@ -3,6 +3,7 @@
 import tempfile
 import threading
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
@@ -15,7 +16,7 @@ from pybnp.cmdstan.inputs import write_json
 from pybnp.cmdstan.output import read_draws
 from pybnp.engines.nuts.data import Preconditioner, stan_data
 from pybnp.engines.nuts.parameters import Parameters, inverse_metric, to_parameters, to_state
-from pybnp.engines.recording import Batch, Thinning
+from pybnp.engines.recording import Batch, Recorder, Thinning
 from pybnp.engines.verdict import MAX_DIVERGENT_SHARE
 from pybnp.model.labels import component_fits, draw_integrated, draw_labels
 from pybnp.model.model import Model, State
@@ -70,6 +71,7 @@ class StanSampler:
         cancel: threading.Event | None = None,
     ) -> tuple[StanChain, Batch]:
         """Take `count` draws after the `first` that the chain has taken."""
+        chain = deepcopy(chain)
         executable = build.executable(self.model.likelihood.program, cancel=cancel)
         with tempfile.TemporaryDirectory(prefix="pybnp-") as name:
             folder = Path(name)
@@ -108,7 +110,7 @@ class StanSampler:
         self, chain: StanChain, csv: Path, first: int, thinning: Thinning
     ) -> tuple[StanChain, Batch]:
         """Record a run's draws, drawing the labels that Stan summed out."""
-        model, batch = self.model, Batch(first)
+        model, recorder = self.model, Recorder(self.model, first, thinning)
         shapes = {name: value.shape for name, value in chain.parameters.items()}
         for chunk in read_draws(csv, shapes | dict.fromkeys(FIGURES, ())):
             for draw in range(len(chunk["lp__"])):
@@ -120,7 +122,8 @@ class StanSampler:
                 else:
                     draw_labels(model, state, component_fits(model, state), chain.rng)
                 log_likelihood, _ = model.likelihood.evaluate(state.coefficients, state.shared)
-                batch.add(model, state, log_likelihood, thinning, **figures)
+                recorder.add(state, log_likelihood, **figures)
+        batch = recorder.batch()
         # Smaller steps are the cure for divergences, and the draws so far will be outgrown.
         shrink = 0.6 if batch.divergences > MAX_DIVERGENT_SHARE * batch.count / 2 else 1.0
         following = replace(

@@ -1,0 +1,124 @@
+"""Small models with a stated prior, and data simulated from it with NumPy alone.
+
+Scales are the identity and the noise prior is stated, so nothing here is learned from the data.
+"""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from prior_draws import draw_state
+from scipy import stats
+
+import pybnp as bnp
+from pybnp.likelihoods.augmented_probit import AugmentedProbit
+from pybnp.likelihoods.brand_errors import BrandErrors
+from pybnp.likelihoods.censored import Probit, Tobit
+from pybnp.likelihoods.funnel import Funnel
+from pybnp.likelihoods.linear import Linear
+from pybnp.likelihoods.logit import Logit
+from pybnp.likelihoods.points import Points
+from pybnp.likelihoods.rows import Rows
+from pybnp.model.model import Model
+from pybnp.model.prior import BaseMeasure
+from pybnp.model.scale import Scale
+
+N, EACH, P = 20, 4, 2
+BASE = BaseMeasure(np.array([0.3, -0.2]), 0.5, 8.0, np.array([[2.0, 0.5], [0.5, 1.5]]), 0.5)
+NOISE_PRIOR = (4.0, 2.0)
+MARKET = np.arange(N) * 4 // N
+COVARIATES = np.linspace(-1, 1, N)[None]
+UNIT = np.repeat(np.arange(N), EACH)
+SAME = Scale(np.zeros(P), np.eye(P))
+
+
+def log_sigma(rng):
+    return 0.5 * np.log(NOISE_PRIOR[1] / rng.gamma(NOISE_PRIOR[0], size=1))
+
+
+def with_noise_prior(likelihood):
+    likelihood.noise_prior = NOISE_PRIOR
+    return likelihood
+
+
+def density(coefficients, rng):
+    points = Points(coefficients.T)
+    points.scale, points.observed = SAME, coefficients
+    return points, np.empty(0)
+
+
+def latent_rows(coefficients, sigma, rng, design=None):
+    design = rng.normal(size=(N * EACH, P)) if design is None else design
+    latent = (design * coefficients.T[UNIT]).sum(axis=1) + sigma * rng.normal(size=N * EACH)
+    return Rows(design, UNIT, N, SAME), latent
+
+
+def linear(coefficients, rng):
+    """All units share one design, so Stan integrates their coefficients out."""
+    shared, design = log_sigma(rng), np.tile(rng.normal(size=(EACH, P)), (N, 1))
+    rows, outcome = latent_rows(coefficients, np.exp(shared), rng, design)
+    return with_noise_prior(Linear(rows, outcome, SAME)), shared
+
+
+def probit(coefficients, rng):
+    rows, latent = latent_rows(coefficients, 1, rng)
+    return Probit(rows, 1.0 * (latent > 0), SAME), np.empty(0)
+
+
+def tobit(coefficients, rng):
+    shared, lower, upper = log_sigma(rng), np.full(N * EACH, -0.5), np.full(N * EACH, 1.5)
+    rows, latent = latent_rows(coefficients, np.exp(shared), rng)
+    return with_noise_prior(Tobit(rows, latent.clip(lower, upper), lower, upper, SAME)), shared
+
+
+def choices(coefficients, design, errors):
+    """The arguments of a choice likelihood, from a (tasks, 3, p) design and (tasks, 3) errors."""
+    utilities = np.einsum("tja,at->tj", design, coefficients[:, UNIT]) + errors
+    starts = 3 * np.arange(len(design) + 1)
+    return design.reshape(-1, P), starts, UNIT, starts[:-1] + utilities.argmax(axis=1)
+
+
+def logit(coefficients, rng):
+    design, errors = rng.normal(size=(N * EACH, 3, P)), rng.gumbel(size=(N * EACH, 3))
+    return Logit(*choices(coefficients, design, errors), SAME), np.empty(0)
+
+
+def multinomial_probit(coefficients, rng):
+    """Two brands and None."""
+    brands = BrandErrors(("A", "B"), has_none=True, repeats=False)
+    drawn = stats.invwishart.rvs(brands.nu, np.eye(2), random_state=rng)
+    sigma, root = np.flip(2 * drawn / np.trace(drawn)), np.linalg.cholesky(drawn)
+    errors = np.pad(rng.multivariate_normal(np.zeros(2), sigma, N * EACH), [(0, 0), (0, 1)])
+    design = np.pad(rng.normal(size=(N * EACH, 2, P)), [(0, 0), (0, 1), (0, 0)])
+    brand = np.tile(np.arange(3), N * EACH)
+    likelihood = AugmentedProbit(*choices(coefficients, design, errors), brand, brands, SAME)
+    return likelihood, np.array([np.log(root[1, 1] / root[0, 0]), root[1, 0] / root[1, 1]])
+
+
+@cache
+def _leads():
+    lead = np.arange(N * EACH)
+    data = pd.DataFrame({"lead": lead, "firm": UNIT, "stage": "first", "entered": 0.0})
+    data = data.assign(exited=1.0 + lead % 5, status="moved")
+    return bnp.fit_funnel.study(data, "~ 1", unit="firm", as_of=10).table
+
+
+def funnel(coefficients, rng):
+    """One stage. A firm's two coefficients are its probit of moving and its mean log days."""
+    table, shared = _leads(), log_sigma(rng)
+    moves, time = coefficients[:, table.row_unit]
+    days = np.exp(rng.normal(time, np.exp(shared)))
+    age = rng.uniform(0.5, 5, len(days))
+    moved = (rng.normal(moves) > 0) & (days < age)
+    table = replace(table, moved=moved, days=np.where(moved, days, age), age=age)
+    return with_noise_prior(Funnel(table, SAME)), shared
+
+
+def simulate(likelihood, heterogeneity, covariates, rng):
+    """A model of simulated data, and the state that made them."""
+    mixture, covariates = heterogeneity.mixture(4), COVARIATES[: int(covariates)]
+    market = MARKET if mixture.markets != "same" else 0 * MARKET
+    truth = draw_state(mixture, BASE, market, covariates, rng)
+    data, truth.shared = likelihood(truth.coefficients, rng)
+    return Model(data, mixture, BASE, market, covariates), truth

@@ -1,0 +1,161 @@
+"""Simulation-based calibration: the truth's rank among a correct sampler's draws is uniform.
+
+Run with `-m slow -s` to see the figures.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import loky
+import numpy as np
+import pandas as pd
+import pytest
+import small_models as small
+from scipy import stats
+
+import pybnp as bnp
+from pybnp.conjugate import BetaPrior
+from pybnp.engines.gibbs.maps import FullMaps
+from pybnp.engines.gibbs.sampler import GibbsSampler
+from pybnp.engines.gibbs.starts import pooled_start
+from pybnp.engines.nuts import sampler as nuts
+from pybnp.engines.posterior import stan_run
+from pybnp.engines.recording import Recorder, Thinning
+from pybnp.engines.run import Run
+from pybnp.model.heterogeneity import Mixture
+from pybnp.numerics import one_thread
+from pybnp.rates.chains import slice_chain, stan_chain
+from pybnp.rates.model import BetaBinomial
+from pybnp.rates.table import Counts
+
+REPLICATIONS = {"gibbs": 200, "stan": 100}
+DRAWS, EVERY = 768, 16
+RANKED = ("coef_mean", "coef_sd", "population_mean", "log_likelihood", "market_mean", "effects")
+RANKED += ("shared", "concentration")
+# Each case is a likelihood, a heterogeneity, and whether units have a covariate.
+CASES = {
+    "density, HDP with types": (
+        small.density,
+        bnp.HDP("market", types=True, truncation=4, type_truncation=3),
+        False,
+    ),
+    "logit, DP": (small.logit, bnp.DP(truncation=4), True),
+    "multinomial probit, normal": (small.multinomial_probit, bnp.Normal(), False),
+    "linear, normal": (small.linear, bnp.Normal(), True),
+    "probit, latent classes": (small.probit, bnp.FiniteMixture(2, "none"), False),
+    "tobit, pooled": (small.tobit, bnp.Pooled(), False),
+    "funnel, diagonal HDP": (
+        small.funnel,
+        bnp.HDP("market", covariance="diagonal", truncation=3),
+        False,
+    ),
+}
+
+
+def ranks(trace, truth, rng):
+    """Each varying quantity's rank, spread at random over its share of (0, 1)."""
+    found = {}
+    for name in truth.keys() & set(RANKED):
+        draws, true = trace[name].reshape(len(trace[name]), -1), np.ravel(truth[name])
+        for at in np.flatnonzero(np.ptp(draws, axis=0) > 0):
+            found[f"{name}[{at}]"] = np.sum(draws[:, at] < true[at])
+    return {name: (found[name] + rng.random()) / (len(draws) + 1) for name in sorted(found)}
+
+
+def replicate(case, number):
+    """One data set's ranks on Gibbs and, for the first hundred, on Stan."""
+    rng, thinning = np.random.default_rng([list(CASES).index(case), number]), Thinning(EVERY, 8)
+    model, state = small.simulate(*CASES[case], rng)
+    recorder = Recorder(model, 0, Thinning(1, 2))
+    recorder.add(state, model.likelihood.evaluate(state.coefficients, state.shared)[0])
+    truth = dict(recorder.batch().trace.arrays)
+    if CASES[case][0] is small.multinomial_probit:
+        del truth["log_likelihood"]  # The sampler's depends on scores that the truth lacks.
+
+    sampler = GibbsSampler(model)
+    origin = pooled_start(replace(model, mixture=Mixture()), rng)
+    chain = sampler.warm_up(origin, np.random.SeedSequence(rng.integers(2**31)))
+    chain, batch = sampler.advance(chain, 0, DRAWS, thinning)
+    result = {"gibbs": ranks(batch.trace.arrays, truth, rng)}
+    if number < REPLICATIONS["stan"]:
+        with one_thread():
+            run = stan_run(Run(sampler, [chain], [[batch]], DRAWS))
+        _, batch = run.sampler.advance(run.chains[0], 0, DRAWS // 2, Thinning(EVERY // 2, DRAWS))
+        result["stan"] = ranks(batch.trace.arrays, truth, rng)
+    return result
+
+
+def replicate_rates(number):
+    rng, prior = np.random.default_rng([99, number]), BetaPrior(r=3, s=1, u=4, v=0.5)
+    alpha, beta = rng.gamma([prior.r, prior.u], [1 / prior.s, 1 / prior.v])
+    rates, trials = rng.beta(alpha, beta, small.N), np.full(small.N, 10.0)
+    counts = Counts(pd.RangeIndex(small.N), 1.0 * rng.binomial(10, rates), trials)
+    truth = {"shared": [alpha, beta], "coef_mean": rates.mean(), "coef_sd": rates.std()}
+    result = {}
+    for engine, chain in {"gibbs": slice_chain, "stan": stan_chain}.items():
+        if number < REPLICATIONS[engine]:
+            trace = chain(BetaBinomial(counts, prior), np.random.SeedSequence(number), 192, None)
+            result[engine] = ranks({name: x[::4] for name, x in trace.items()}, truth, rng)
+    return result
+
+
+def evidence(rows):
+    """The least p-value of uniformity, times their number: for shifts, and for wrong widths."""
+    table = pd.DataFrame(rows)
+    each = {
+        (name, kind): stats.kstest(values.dropna(), "uniform").pvalue
+        for name, column in table.items()
+        for kind, values in {"place": column, "width": abs(2 * column - 1)}.items()
+    }
+    worst = min(each, key=each.get)
+    covered = table.stack().dropna().between(0.05, 0.95).mean()
+    adjusted = min(each[worst] * len(each), 1)
+    print(f"{len(table)} runs, {table.shape[1]} quantities, {covered:.1%} inside 90%", end=", ")
+    print(f"adjusted p = {adjusted:.2g} {worst}")
+    return adjusted
+
+
+def in_parallel(function, count):
+    with loky.ProcessPoolExecutor() as executor:
+        return list(executor.map(function, range(count), chunksize=5))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", [*CASES, "rates"])
+def test_ranks_are_uniform(case):
+    function = replicate_rates if case == "rates" else partial(replicate, case)
+    results = in_parallel(function, REPLICATIONS["gibbs"])
+    found = {}
+    for engine in REPLICATIONS:
+        print(f"\n{case}, {engine}:", end=" ")
+        found[engine] = evidence([result[engine] for result in results if engine in result])
+    assert min(found.values()) > 0.01 / 16
+
+
+def replicate_broken(engine, number):
+    """Gibbs loses half of the prior in one move; Stan is given three times the prior's scale."""
+    prior, stan_data = FullMaps.prior, nuts.stan_data
+    with pytest.MonkeyPatch.context() as patch:
+        if engine == "gibbs":
+            patch.setattr(FullMaps, "prior", lambda *given: [0.5 * x for x in prior(*given)])
+            patch.setitem(REPLICATIONS, "stan", 0)
+        else:
+            wrong = {"base_scale": 3 * small.BASE.scale}
+            patch.setattr(nuts, "stan_data", lambda *given: stan_data(*given) | wrong)
+        return replicate("logit, DP", number)[engine]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", REPLICATIONS)
+def test_a_broken_sampler_is_caught(engine):
+    print(f"\nbroken {engine}:", end=" ")
+    assert (
+        evidence(in_parallel(partial(replicate_broken, engine), REPLICATIONS[engine])) < 0.01 / 16
+    )
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_replication_ranks_the_same_quantities_on_both_engines(case):
+    result = replicate(case, 0)
+    assert result["gibbs"].keys() == result["stan"].keys()
+    assert "coef_mean[0]" in result["stan"]
