@@ -1,7 +1,7 @@
 """The benchmark's data sets and models, each with the peer that fits the same thing."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,10 +21,14 @@ class Case:
     arguments: dict[str, Any]
     peer: str
     peer_sweeps: int
+    longer: int = 1
+    """Draws that take a fraction of a millisecond are run this many times longer."""
 
     def peer_table(self) -> pd.DataFrame:
         table = self.function.study(self.data, **self.arguments).table
         held = self.held.to_numpy()[table.source_row]
+        if self.function is bnp.fit_density:
+            return peer_table(table.values, held)
         if self.function is not bnp.fit_choice:
             return peer_table(table.design, held, table.row_unit + 1, y=table.outcome)
         task = np.repeat(np.arange(len(table.chosen)), np.diff(table.task_start))
@@ -39,7 +43,7 @@ def _choice(data: pd.DataFrame, arguments: dict[str, Any], mixture: bool) -> Cas
     count = turn.groupby(unit).transform("max")
     arguments = arguments | {"heterogeneity": bnp.DP() if mixture else bnp.Normal()}
     peer = "rhierMnlDP" if mixture else "rhierMnlRwMixture"
-    return Case(bnp.fit_choice, data, turn > count - count // 4, arguments, peer, 20_000)
+    return Case(bnp.fit_choice, data, turn > count - count // 4, arguments, peer, 10_000)
 
 
 def _public_choice(name: str, mixture: bool, folder: Path) -> Case:
@@ -61,6 +65,17 @@ def _simulated_choice(generate: Callable[..., Any], folder: Path) -> Case:
     return _choice(simulation.data, simulation.arguments, mixture=True)
 
 
+def _cheese(folder: Path) -> Case:
+    panel = partial(bnp.data_gen.cheese_panel, 1000, purchases=13)
+    return replace(_simulated_choice(panel, folder), peer_sweeps=5000)
+
+
+def _thesis_density(folder: Path) -> Case:
+    data = bnp.data_gen.thesis_density(2000, seed=11).data
+    held = pd.Series(data.index >= 1000)
+    return Case(bnp.fit_density, data, held, {"columns": "x"}, "rDPGibbs", 4000, longer=2)
+
+
 def _computers(mixture: bool, folder: Path) -> Case:
     data = pd.read_csv(folder / "regression/lenk_computers.csv")
     arguments = {
@@ -69,7 +84,7 @@ def _computers(mixture: bool, folder: Path) -> Case:
         "heterogeneity": bnp.FiniteMixture(3) if mixture else bnp.Normal(),
     }
     peer = "rhierLinearMixture" if mixture else "rhierLinearModel"
-    return Case(bnp.fit_regression, data, data["holdout"] == 1, arguments, peer, 4000)
+    return Case(bnp.fit_regression, data, data["holdout"] == 1, arguments, peer, 4000, longer=3)
 
 
 def _mroz(tobit: bool, folder: Path) -> Case:
@@ -79,7 +94,7 @@ def _mroz(tobit: bool, folder: Path) -> Case:
     terms = "nwifeinc + education + experience + I(experience**2) + age + youngkids + oldkids"
     outcome, function = ("hours", bnp.fit_tobit) if tobit else ("participation", bnp.fit_probit)
     arguments, peer = {"formula": f"{outcome} ~ {terms}"}, "MCMCtobit" if tobit else "MCMCprobit"
-    return Case(function, data, pd.Series(False, data.index), arguments, peer, 20_000)
+    return Case(function, data, pd.Series(False, data.index), arguments, peer, 20_000, longer=10)
 
 
 CASES: dict[str, Callable[[Path], Case]] = {
@@ -89,7 +104,8 @@ CASES: dict[str, Callable[[Path], Case]] = {
     "margarine-dp": partial(_public_choice, "margarine", True),
     "electricity-dp": partial(_public_choice, "electricity", True),
     "thesis-logit-dp": partial(_simulated_choice, bnp.data_gen.thesis_logit),
-    "cheese-dp": partial(_simulated_choice, partial(bnp.data_gen.cheese_panel, 1000, purchases=13)),
+    "cheese-dp": _cheese,
+    "thesis-density-dp": _thesis_density,
     "computers-normal": partial(_computers, False),
     "computers-mixture": partial(_computers, True),
     "mroz-probit": partial(_mroz, False),

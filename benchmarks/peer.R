@@ -80,7 +80,9 @@ density <- function() {
     z <- crossprod(draw[[1]]$rooti, t(design[held, , drop = FALSE]) - as.vector(draw[[1]]$mu))
     total <- total + exp(colSums(dnorm(z, log = TRUE))) * abs(prod(diag(as.matrix(draw[[1]]$rooti))))
   }
-  list(draws = matrix(fit$Istardraw[kept]), densities = total / length(kept))
+  # It keeps no mixture, so that normal's mean and spread stand in. They flatter its ESS.
+  moments <- sapply(components[kept], function(draw) c(draw[[1]]$mu, diag(as.matrix(draw[[1]]$rooti))))
+  list(draws = t(moments), densities = total / length(kept))
 }
 
 result <- switch(model,

@@ -44,8 +44,8 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
     parser.add_argument("--rscript", default="Rscript", help="an R with bayesm and MCMCpack")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--gibbs-draws", type=int, default=8000)
-    parser.add_argument("--stan-draws", type=int, default=1500)
+    parser.add_argument("--gibbs-draws", type=int, default=4000)
+    parser.add_argument("--stan-draws", type=int, default=750)
     options = parser.parse_args()
     warnings.simplefilter("ignore", bnp.ConvergenceWarning)
     lengths = {"gibbs": options.gibbs_draws, "stan": options.stan_draws}
@@ -60,8 +60,11 @@ def main() -> None:
         for seed in range(1, options.seeds + 1):
             peer = run_peer(options.rscript, case.peer, case.peer_table(), case.peer_sweeps, seed)
             rows.append({"sampler": case.peer} | figures(peer.seconds, peer.draws, peer.log_scores))
-            rows += [{"sampler": e} | ours(case, e, draws, seed) for e, draws in lengths.items()]
+            for engine, draws in lengths.items():
+                rows.append({"sampler": engine} | ours(case, engine, case.longer * draws, seed))
         table = pd.DataFrame(rows).groupby("sampler", sort=False).median()
+        for kind in ("min", "median"):
+            table[f"{kind} ratio"] = table[f"{kind} ESS/s"] / table[f"{kind} ESS/s"].iloc[0]
         print(
             f"\n{name}: medians of {options.seeds} seeds\n{table.round(3).to_string()}", flush=True
         )

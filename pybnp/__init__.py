@@ -4,6 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from pybnp.catalog import MODELS as _MODELS
 from pybnp.errors import ConvergenceWarning, DataError, ToolchainError
 from pybnp.model.heterogeneity import DP, HDP, FiniteMixture, Normal, Pooled
 
@@ -24,13 +25,6 @@ _HOMES = {
     "describe_choices": "tables.descriptives",
     "draw_dp": "dirichlet_process",
     "expected_clusters": "dirichlet_process",
-    "fit_choice": "studies.choice",
-    "fit_density": "studies.density",
-    "fit_funnel": "studies.funnel",
-    "fit_probit": "studies.regression",
-    "fit_rates": "rates.fit",
-    "fit_regression": "studies.regression",
-    "fit_tobit": "studies.regression",
     "load": "storage.files",
     "normal_update": "conjugate",
     "plot_prior_draws": "plots.prior",
@@ -57,16 +51,18 @@ __all__ = [
     "Pooled",
     "ToolchainError",
 ]
-__all__ += _HOMES
+__all__ += [*_HOMES, *(f"fit_{model}" for model in _MODELS)]
 
 
 def __getattr__(name: str) -> Any:
     if name == "data_gen":
         return import_module("pybnp.data_gen")
+    if name.startswith("fit_") and (model := _MODELS.get(name.removeprefix("fit_"))):
+        return getattr(import_module(model.module), name)
     if name not in _HOMES:
         raise AttributeError(f"module 'pybnp' has no attribute {name!r}")
     return getattr(import_module(f"pybnp.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES})
+    return sorted({*globals(), *__all__})

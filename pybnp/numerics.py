@@ -15,7 +15,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Full fastmath would assume that NaN never occurs, and a sampler must be able to reject one.
 _OPTIONS: dict[str, Any] = {
-    "cache": True,
     "nogil": True,
     "error_model": "numpy",
     "fastmath": {"contract", "reassoc", "arcp", "nsz"},
@@ -26,12 +25,19 @@ _TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 
 def kernel(function: Function) -> Function:
     """Compile a function on first use and keep the result on disk."""
-    return cast(Function, numba.njit(**_OPTIONS)(function))
+    return _compiled(function, _OPTIONS)
 
 
 def inlined(function: Function) -> Function:
     """Compile a scalar function into the loops that call it."""
-    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+    return _compiled(function, _OPTIONS | {"forceinline": True})
+
+
+def _compiled(function: Function, options: dict[str, Any]) -> Function:
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
+        return cast(Function, numba.njit(**options)(function))
 
 
 @inlined

@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from pybnp import __version__
+from pybnp.catalog import MODELS
 from pybnp.cli.exits import Exit
-
-MODELS = ("choice", "density", "regression", "probit", "tobit", "funnel", "rates")
 
 _OVERVIEW = """\
 to get started:
@@ -100,7 +99,8 @@ def make_parser() -> argparse.ArgumentParser:
     simulate = command(
         "simulate", "simulate:simulate", "write simulated data, their truth and a study file"
     )
-    simulate.add_argument("model", choices=MODELS, metavar="MODEL", help=", ".join(MODELS))
+    simulated = [name for name, model in MODELS.items() if model.generator]
+    simulate.add_argument("model", choices=simulated, metavar="MODEL", help=", ".join(simulated))
     simulate.add_argument("--units", type=_whole, metavar="N", help="how many units to simulate")
     simulate.add_argument("--seed", type=_whole, default=1, help="of the data (default 1)")
 

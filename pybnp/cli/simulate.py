@@ -8,27 +8,19 @@ from typing import Any
 import pandas as pd
 
 from pybnp import data_gen
+from pybnp.catalog import MODELS
 from pybnp.cli.exits import Exit
 from pybnp.cli.folders import make_writable, refuse_existing
 from pybnp.storage.atomic import write_text
 from pybnp.storage.csv_files import write_csv
 
 _STUDY = "study.toml"
-# Each generator takes the number of units first.
-_GENERATORS: dict[str, tuple[Any, int]] = {
-    "choice": (data_gen.choice_panel, 300),
-    "density": (data_gen.mixture_points, 1000),
-    "regression": (data_gen.regression_panel, 300),
-    "probit": (data_gen.probit_panel, 300),
-    "tobit": (data_gen.tobit_panel, 300),
-    "funnel": (data_gen.crm_logs, 300),
-    "rates": (data_gen.rates, 100),
-}
 
 
 def simulate(options: Namespace) -> Exit:
-    generator, units = _GENERATORS[options.model]
-    sim = generator(units if options.units is None else options.units, seed=options.seed)
+    model = MODELS[options.model]
+    generator = getattr(data_gen, str(model.generator))
+    sim = generator(model.units if options.units is None else options.units, seed=options.seed)
     tables, sections = {"data": sim.data}, {}
     keys = {"model": options.model, "data": "data.csv", **sim.arguments, "seed": options.seed}
     if options.model != "rates":

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import pybnp
+from pybnp.catalog import MODELS
 from pybnp.cli.columns import all_columns, id_columns, with_defaults
 from pybnp.cli.keys import check_keys, choose
-from pybnp.cli.parser import MODELS
 from pybnp.conjugate import BetaPrior, beta_prior
 from pybnp.engines.settings import Settings
 from pybnp.errors import DataError

@@ -17,6 +17,7 @@ _TAIL_LINES = 25
 _CANCEL_POLL_SECONDS = 0.05
 _SIGNAL_ADVICE = {
     "SIGKILL": "The machine may have run out of memory.",
+    "SIGXFSZ": "Its output outgrew a limit on files. Free some space, or set TMPDIR elsewhere.",
     "SIGILL": "It may have been compiled for another processor.",
     "SIGSEGV": "Range checks are off, so an index out of range in a Stan program ends this way.",
 }

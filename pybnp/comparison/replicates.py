@@ -36,7 +36,8 @@ def replicate(
     if hasattr(table, "moved"):
         own = table.moved, table.days
         return statistics.of_leads, own, (_leads(observed, *draw, rng) for draw in source)
-    return statistics.of_rows, table.outcome, (_rows(observed, *draw, rng) for draw in source)
+    simulate = observed.likelihood.simulate
+    return statistics.of_rows, table.outcome, (simulate(*draw, rng) for draw in source)
 
 
 def _coefficients(observed: Observed, state: State, new_units: bool, rng: Generator) -> Floats:
@@ -68,15 +69,6 @@ def _choices(observed: Observed, coefficients: Floats, shared: Floats, rng: Gene
     edges = np.append(0, np.cumsum(observed.likelihood.expected(coefficients, shared)))
     wanted = rng.uniform(edges[start[:-1]], edges[start[1:]])
     return np.clip(np.searchsorted(edges, wanted, side="right") - 1, start[:-1], start[1:] - 1)
-
-
-def _rows(observed: Observed, coefficients: Floats, shared: Floats, rng: Generator) -> Floats:
-    table, likelihood = observed.table, observed.likelihood
-    mean = getattr(likelihood, "latent", likelihood.expected)(coefficients, shared)
-    if table.layout.outcome.kind == "binary":
-        return 1.0 * (rng.random(len(mean)) < mean)
-    latent = rng.normal(mean, likelihood.report_shared(shared)["sigma"])
-    return np.clip(latent, table.lower, table.upper)
 
 
 def _leads(

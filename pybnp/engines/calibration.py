@@ -24,6 +24,9 @@ _ONE_SEGMENT_SWEEPS = 300
 _MIXTURE_SWEEPS = 600
 # The Gamma(shape, rate) prior of the one-segment run's scales. This shape keeps them off zero.
 _SCALE_PRIOR = (1.5, 0.1)
+# A few noisy effects understate their own size, and most of it lies in one or two. A prior of just
+# that size would shrink those too far for their intervals to hold.
+_EFFECT_ROOM = 2.0
 
 
 def vague_base(n_terms: int) -> BaseMeasure:
@@ -80,7 +83,7 @@ def _one_segment(
         means.append(chain.state.means[0])
         covariances.append(np.linalg.inv(precision))
         on_sweep()
-    return _late_mean(means), _late_mean(covariances), _late_mean(effect_sds)
+    return _late_mean(means), _late_mean(covariances), _EFFECT_ROOM * _late_mean(effect_sds)
 
 
 def _effect_sizes(effects: Floats) -> Floats:

@@ -23,6 +23,7 @@ _SNAPSHOTS = 1600
 _FEWEST_SNAPSHOTS = 240
 _SNAPSHOT_BYTES = 400e6
 _ROUNDING = 64
+_LONG_RUN = 2048
 
 
 @dataclass
@@ -151,8 +152,9 @@ class Run:
             1.15 * verdict.required_ess / max(verdict.min_ess, 1),
             (verdict.max_rhat - 1) / (verdict.allowed_rhat - 1),
         )
-        # Early estimates of ESS are noisy, so a round at most doubles the run.
-        total = self.taken * min(max(growth, 1.4), 2)
+        # Early estimates of ESS are noisy, so a round at most doubles the run. A long run takes
+        # smaller steps, since a check then costs little beside the draws that it may save.
+        total = self.taken * min(max(growth, 1.4), 2 if self.taken < _LONG_RUN else 1.4)
         return min(_ROUNDING * math.ceil(total / _ROUNDING), cap)
 
 

@@ -6,12 +6,13 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import loky
+from loky.process_executor import TerminatedWorkerError
 
 _IDLE_SECONDS = 30
 
@@ -59,7 +60,7 @@ def workers(n_chains: int, executor: Executor | None) -> Iterator[Workers]:
             threads.shutdown(wait=False, cancel_futures=True)
             if processes is not None:
                 processes.shutdown(kill_workers=True)
-                if isinstance(error, BrokenExecutor):
+                if isinstance(error, TerminatedWorkerError):
                     raise RuntimeError(
                         "A chain's process was killed, most often for want of memory. Try fewer "
                         "chains or units, and pass checkpoint= so that the fit can carry on."

@@ -1,6 +1,7 @@
 """The seam between a likelihood and everything else."""
 
 from abc import ABC, abstractmethod
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,8 +18,8 @@ class Likelihood(ABC):
     own parameters, such as a log error SD; the defaults here suit a likelihood that has none.
     """
 
-    program: ClassVar[str]
-    """The Stan program's name."""
+    program: ClassVar[str | Path]
+    """The name of a program in stan/, or the path of any other."""
 
     shared_name: ClassVar[str | None] = None
     """What that program calls `shared`, which it declares after the population's parameters."""
@@ -54,6 +55,10 @@ class Likelihood(ABC):
 
     def expected(self, coefficients: Floats, shared: Floats) -> Floats:
         """The prediction for each of the table's rows."""
+        raise NotImplementedError
+
+    def simulate(self, coefficients: Floats, shared: Floats, rng: np.random.Generator) -> Floats:
+        """A new outcome for each row, where a row has one."""
         raise NotImplementedError
 
     def pointwise(self, coefficients: Floats, shared: Floats) -> Floats:

@@ -98,6 +98,9 @@ class Probit(Censored):
     def expected(self, coefficients: Floats, shared: Floats) -> Floats:
         return ndtr(self._rows.predictors(coefficients))
 
+    def simulate(self, coefficients: Floats, shared: Floats, rng: np.random.Generator) -> Floats:
+        return 1.0 * (rng.random(len(self.side)) < self.expected(coefficients, shared))
+
 
 class Tobit(Censored):
     """The outcome is the latent one, clipped to each row's limits, which may be infinite."""
@@ -126,6 +129,10 @@ class Tobit(Censored):
     def latent(self, coefficients: Floats, shared: Floats) -> Floats:
         """The mean of each row's outcome before it is clipped."""
         return self._rows.to_user(self._rows.predictors(coefficients))
+
+    def simulate(self, coefficients: Floats, shared: Floats, rng: np.random.Generator) -> Floats:
+        latent = rng.normal(self.latent(coefficients, shared), self.report_shared(shared)["sigma"])
+        return np.clip(latent, self._lower, self._upper)
 
     def censoring(self, coefficients: Floats, shared: Floats) -> Floats:
         """The chance that each row's outcome is at one of its limits."""

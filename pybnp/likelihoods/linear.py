@@ -78,6 +78,9 @@ class Linear(Likelihood):
     def expected(self, coefficients: Floats, shared: Floats) -> Floats:
         return self._rows.to_user(self._rows.predictors(coefficients))
 
+    def simulate(self, coefficients: Floats, shared: Floats, rng: np.random.Generator) -> Floats:
+        return rng.normal(self.expected(coefficients, shared), self.report_shared(shared)["sigma"])
+
     def pointwise(self, coefficients: Floats, shared: Floats) -> Floats:
         z = (self._outcome - self._rows.predictors(coefficients)) * np.exp(-shared[0])
         return -0.5 * z**2 - self._log_normalizer(shared)

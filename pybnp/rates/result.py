@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -14,21 +13,20 @@ from pybnp.arrays import Floats
 from pybnp.conjugate import BetaPrior
 from pybnp.engines.nuts.sampler import FIGURES
 from pybnp.errors import DataError
-from pybnp.plots import chains
 from pybnp.plots import rates as rate_plots
 from pybnp.rates.posterior import RatesPosterior
 from pybnp.rates.table import CountLayout, CountRows, Counts
 from pybnp.results.diagnostics import Diagnostics, verdict_table
 from pybnp.results.fit import Specification
 from pybnp.results.intervals import bounds, describe
+from pybnp.results.outputs import Outputs
 from pybnp.results.summary import Summary, as_text, with_errors
-from pybnp.storage.atomic import FilePath
 from pybnp.tables.cells import listing
 from pybnp.tables.ids import positions
 from pybnp.tables.read import Data
 
 
-class RatesFit:
+class RatesFit(Outputs):
     """Units' success rates, drawn from one Beta(alpha, beta). Its only term is "rate"."""
 
     title = "Beta-binomial"
@@ -178,18 +176,6 @@ class RatesFit:
     # Each of these takes the fit first, and imports matplotlib when it is called.
     plot_density = rate_plots.plot_density
     plot_shrinkage = rate_plots.plot_shrinkage
-    plot_trace = chains.plot_trace
-    plot_posterior = chains.plot_posterior
-    plot_autocorrelation = chains.plot_autocorrelation
-    plot_running_quantiles = chains.plot_running_quantiles
-
-    def report(self, path: FilePath, overwrite: bool = False) -> None:
-        """Write one self-contained HTML page: the verdict, the rates, plots and the method."""
-        import_module("pybnp.reports.page").write_report(self, path, overwrite)
-
-    def save(self, path: FilePath, overwrite: bool = False) -> None:
-        """Write the fit to one NetCDF file, which `pybnp.load` and ArviZ open."""
-        import_module("pybnp.storage.files").save(self, path, overwrite)
 
     def __repr__(self) -> str:
         verdict = "converged" if self.diagnostics.converged else "NOT CONVERGED"

@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, is_dataclass
 from functools import cached_property
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -14,17 +13,17 @@ from pybnp.arrays import Floats
 from pybnp.engines.posterior import Posterior
 from pybnp.model.heterogeneity import Heterogeneity
 from pybnp.model.population import mixture_covariance
-from pybnp.plots import chains, profiles, shrinkage
+from pybnp.plots import profiles, shrinkage
 from pybnp.plots.density import plot_density
 from pybnp.results.contrasts import contrast
 from pybnp.results.diagnostics import Diagnostics, verdict_table
 from pybnp.results.intervals import describe
 from pybnp.results.marginals import density_table
+from pybnp.results.outputs import Outputs
 from pybnp.results.relevance import relevance
 from pybnp.results.segmentation import Segmentation
 from pybnp.results.summary import Summary, summarize
 from pybnp.results.traces import as_tree, trace_axes, user_traces
-from pybnp.storage.atomic import FilePath
 from pybnp.tables.units import Units
 
 
@@ -47,7 +46,7 @@ def _in_words(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
-class Fit:
+class Fit(Outputs):
     """A fitted model. Tables are in the user's units, and intervals are central, 95% by default."""
 
     title = "Model"
@@ -248,18 +247,6 @@ class Fit:
     plot_segments = profiles.plot_segments
     plot_markets = profiles.plot_markets
     plot_shrinkage = shrinkage.plot_shrinkage
-    plot_trace = chains.plot_trace
-    plot_posterior = chains.plot_posterior
-    plot_autocorrelation = chains.plot_autocorrelation
-    plot_running_quantiles = chains.plot_running_quantiles
-
-    def report(self, path: FilePath, overwrite: bool = False) -> None:
-        """Write one self-contained HTML page: the verdict, the results, plots and the method."""
-        import_module("pybnp.reports.page").write_report(self, path, overwrite)
-
-    def save(self, path: FilePath, overwrite: bool = False) -> None:
-        """Write one NetCDF file, which `pybnp.load` and ArviZ open."""
-        import_module("pybnp.storage.files").save(self, path, overwrite=overwrite)
 
     def __repr__(self) -> str:
         verdict = "converged" if self.diagnostics.converged else "NOT CONVERGED"

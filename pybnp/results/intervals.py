@@ -10,6 +10,7 @@ from pybnp.arrays import Floats
 # Means use every draw. Intervals of a long table use as many as fit in this many numbers.
 _INTERVAL_VALUES = 40_000_000
 _FEWEST_INTERVAL_DRAWS = 100
+_VALUES_AT_ONCE = 200_000
 
 
 def bounds(draws: Floats, level: float) -> Floats:
@@ -29,7 +30,9 @@ def mean_and_bounds(draws: Iterable[Floats], count: int, level: float) -> pd.Dat
         total += values
         if number % every == 0:
             kept[number // every] = values
-    lower, upper = bounds(kept, level)
+    # A quantile copies what it is given.
+    parts = np.array_split(kept, max(kept.size // _VALUES_AT_ONCE, 1), axis=1)
+    lower, upper = np.hstack([bounds(part, level) for part in parts])
     return pd.DataFrame({"mean": total / count, "lower": lower, "upper": upper})
 
 

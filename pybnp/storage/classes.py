@@ -5,21 +5,19 @@ object is stored as the arguments of its constructor, which it must keep as attr
 names. Changing those changes the format: see `migrations`.
 """
 
+from importlib import import_module
+
+from pybnp.catalog import MODELS
 from pybnp.conjugate import BetaPrior
 from pybnp.engines.posterior import Posterior
 from pybnp.engines.verdict import Verdict
-from pybnp.funnel.fit import FunnelFit
 from pybnp.model.heterogeneity import DP, HDP, FiniteMixture, Mixture, Normal, Pooled
 from pybnp.model.model import Draws
 from pybnp.model.prior import BaseMeasure, Prior
 from pybnp.model.scale import Scale
 from pybnp.rates.posterior import RatesPosterior
-from pybnp.rates.result import RatesFit
 from pybnp.rates.table import CountLayout, Counts
 from pybnp.results.fit import Specification
-from pybnp.studies.choice import ChoiceFit, MultinomialProbitFit
-from pybnp.studies.density import DensityFit
-from pybnp.studies.regression import ProbitFit, RegressionFit, TobitFit
 from pybnp.tables.brands import BrandLayout
 from pybnp.tables.choice import ChoiceLayout
 from pybnp.tables.coding import Coding
@@ -31,19 +29,7 @@ from pybnp.tables.spells import FunnelColumns
 from pybnp.tables.tasks import TaskColumns
 from pybnp.tables.units import UnitLayout, Units
 
-FITS: dict[str, type] = {
-    "choice fit": ChoiceFit,
-    "density fit": DensityFit,
-    "funnel fit": FunnelFit,
-    "multinomial probit fit": MultinomialProbitFit,
-    "probit fit": ProbitFit,
-    "rates fit": RatesFit,
-    "regression fit": RegressionFit,
-    "tobit fit": TobitFit,
-}
-
-CLASSES: dict[str, type] = {
-    **FITS,
+_PARTS: dict[str, type] = {
     # What was asked for.
     "specification": Specification,
     "pooled": Pooled,
@@ -77,3 +63,15 @@ CLASSES: dict[str, type] = {
     "scale": Scale,
     "verdict": Verdict,
 }
+
+
+def fit_classes() -> dict[str, type]:
+    return {
+        stored: getattr(import_module(model.module), name)
+        for model in MODELS.values()
+        for stored, name in model.fits.items()
+    }
+
+
+def stored_classes() -> dict[str, type]:
+    return fit_classes() | _PARTS

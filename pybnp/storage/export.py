@@ -17,7 +17,7 @@ from pybnp.errors import DataError, ToolchainError
 from pybnp.rates.fit import RatesStudy
 from pybnp.storage import netcdf
 from pybnp.storage.atomic import atomic_path, write_text
-from pybnp.storage.classes import CLASSES
+from pybnp.storage.classes import stored_classes
 from pybnp.storage.handover import PendingMixture, PendingRates
 from pybnp.storage.script import run_script
 from pybnp.studies.density import PointStudy
@@ -47,7 +47,7 @@ class Export:
 
 
 # An export is collected by the release that wrote it, so these are no part of the lasting format.
-_CLASSES = CLASSES | {
+_CLASSES = {
     f"export: {kind.__name__}": kind
     for kind in (
         *(Export, PendingMixture, PendingRates, Preconditioner),
@@ -85,7 +85,7 @@ def export(study: Any, settings: Settings, folder: Path, overwrite: bool = False
         seeds = {name: _setting(words, "seed") for name, words in start.arguments.items()}
         digest = _digest(staged / _DATA)
         record = Export(pybnp.__version__, pending, seed, settings.min_ess, seeds, digest)
-        netcdf.write(staged / _RECORD, _HOLDS, record, _CLASSES, overwrite=False)
+        netcdf.write(staged / _RECORD, _HOLDS, record, stored_classes() | _CLASSES, overwrite=False)
         for path in in_the_way(folder):
             if _CHAIN_FILE.fullmatch(path.name):
                 path.unlink()  # An earlier export's output must not pass for this one's.
@@ -105,7 +105,7 @@ def collect(folder: Path) -> Any:
     """The fit that a finished run in an exported folder makes."""
     if not (folder / _RECORD).is_file():
         raise DataError(f"{folder} has no {_RECORD}. Name a folder that `pybnp export` wrote.")
-    record = netcdf.read(folder / _RECORD, _HOLDS, _CLASSES)
+    record = netcdf.read(folder / _RECORD, _HOLDS, stored_classes() | _CLASSES)
     if record.version != pybnp.__version__:
         raise DataError(f"pybnp {record.version} exported {folder}. Collect it with that release.")
     if (folder / _DATA).exists() and _digest(folder / _DATA) != record.data_digest:

@@ -10,7 +10,7 @@ import numpy as np
 from pybnp.errors import DataError
 from pybnp.storage import netcdf
 from pybnp.storage.atomic import FilePath
-from pybnp.storage.classes import CLASSES, FITS
+from pybnp.storage.classes import fit_classes, stored_classes
 
 _HOLDS = "a fit"
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "xarray", "arviz-stats")
@@ -18,7 +18,7 @@ _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "xarray", "arviz-stats")
 
 def save(fit: Any, path: FilePath, overwrite: bool = False) -> None:
     """Write a fit atomically. An existing file raises `FileExistsError` unless `overwrite`."""
-    if type(fit) not in FITS.values():
+    if type(fit) not in fit_classes().values():
         raise TypeError(f"Only pybnp's own fits can be saved, not a {type(fit).__name__}.")
     tree, specification = _portable(fit.to_arviz()), fit.specification
     versions = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
@@ -34,14 +34,14 @@ def save(fit: Any, path: FilePath, overwrite: bool = False) -> None:
     }
     # A funnel's `at` moves its date without going through its constructor.
     value = {"fit": fit, "days_later": getattr(fit, "_days_later", 0.0)}
-    netcdf.write(path, _HOLDS, value, CLASSES, overwrite, tree)
+    netcdf.write(path, _HOLDS, value, stored_classes(), overwrite, tree)
 
 
 def load(path: FilePath) -> Any:
     """Open a saved fit. It needs no toolchain, and nothing in the file is run as code."""
-    value = netcdf.read(path, _HOLDS, CLASSES)
+    value = netcdf.read(path, _HOLDS, stored_classes())
     fit = value.get("fit") if isinstance(value, dict) else None
-    if fit is None or type(fit) not in FITS.values():
+    if fit is None or type(fit) not in fit_classes().values():
         raise DataError(f"{path} holds no fit.")
     if value.get("days_later"):
         fit._days_later = value["days_later"]

@@ -86,7 +86,7 @@ class PendingMixture:
             run.chains[0].parameters,
         )
         data = stan_data(model, sampler.maps)
-        return pending, Start(model.likelihood.program, data, arguments, draws)
+        return pending, Start(str(model.likelihood.program), data, arguments, draws)
 
     def finish(self, outputs: Sequence[Path], draws: int, seed: int, min_ess: float) -> Any:
         """The fit, from each chain's CSV file of `draws` draws."""

@@ -15,7 +15,7 @@ from pybnp.likelihoods.base import Likelihood
 from pybnp.likelihoods.brand_errors import BrandErrors
 from pybnp.likelihoods.logit import Logit
 from pybnp.likelihoods.signed import held, signs_by_term, with_signs
-from pybnp.model.heterogeneity import Heterogeneity
+from pybnp.model.heterogeneity import Heterogeneity, Pooled
 from pybnp.model.model import Draws
 from pybnp.model.prior import Prior
 from pybnp.model.scale import Scale
@@ -223,4 +223,10 @@ def fit_choice(
     if isinstance(free, AugmentedProbit):
         free.refuse_many_patterns()
     likelihood = with_signs(free, signs_by_term(signs, table.terms))
-    return Study(kind, table, table.terms, likelihood, heterogeneity, prior)
+    notes: tuple[str, ...] = ()
+    if len(table.chosen) == len(table.units.ids) and not isinstance(heterogeneity, Pooled):
+        notes = (
+            "Each unit has one task, so the data say little about how units differ. The spread, "
+            "and with it the size of the coefficients, rests largely on the prior.",
+        )
+    return Study(kind, table, table.terms, likelihood, heterogeneity, prior, notes)

@@ -23,7 +23,10 @@ from pybnp.tables.separation import separation_notes
 F = TypeVar("F", bound=PredictiveFit)
 
 
-def _rows(table: RowTable, scale: Scale | None, outcome: Floats | None) -> tuple[Rows, Scale]:
+def standardised_rows(
+    table: RowTable, scale: Scale | None, outcome: Floats | None
+) -> tuple[Rows, Scale]:
+    """A table's rows on the fitted `scale`, or on one learned from them and any `outcome`."""
     scale = scale or learn_scale(table.design, outcome)
     return Rows(table.design, table.row_unit, len(table.units.ids), scale), scale
 
@@ -35,7 +38,7 @@ class RegressionFit(PredictiveFit):
 
     @classmethod
     def likelihood(cls, table: RowTable, scale: Scale | None = None) -> Linear:
-        rows, scale = _rows(table, scale, table.outcome)
+        rows, scale = standardised_rows(table, scale, table.outcome)
         return Linear(rows, table.outcome, scale)
 
 
@@ -46,7 +49,7 @@ class ProbitFit(PredictiveFit):
 
     @classmethod
     def likelihood(cls, table: RowTable, scale: Scale | None = None) -> Probit:
-        rows, scale = _rows(table, scale, None)
+        rows, scale = standardised_rows(table, scale, None)
         return Probit(rows, table.outcome, scale)
 
 
@@ -57,7 +60,7 @@ class TobitFit(PredictiveFit):
 
     @classmethod
     def likelihood(cls, table: RowTable, scale: Scale | None = None) -> Tobit:
-        rows, scale = _rows(table, scale, table.outcome)
+        rows, scale = standardised_rows(table, scale, table.outcome)
         return Tobit(rows, table.outcome, table.lower, table.upper, scale)
 
     def predict(
@@ -98,7 +101,7 @@ def fit_regression(
     `fit_choice`.
     """
     own = {"outcome": "number", "unit": unit, "unit_covariates": unit_covariates}
-    return _study(RegressionFit, data, formula, heterogeneity, prior, own)
+    return row_study(RegressionFit, data, formula, heterogeneity, prior, own)
 
 
 @FitFunction
@@ -113,7 +116,7 @@ def fit_probit(
 ) -> Study[ProbitFit]:
     """Fit a probit to an outcome of 0 and 1, booleans, or yes and no. See `fit_regression`."""
     own = {"outcome": "binary", "unit": unit, "unit_covariates": unit_covariates}
-    return _study(ProbitFit, data, formula, heterogeneity, prior, own)
+    return row_study(ProbitFit, data, formula, heterogeneity, prior, own)
 
 
 @FitFunction
@@ -134,10 +137,10 @@ def fit_tobit(
     """
     own = {"outcome": "number", "unit": unit, "unit_covariates": unit_covariates}
     limits = {"lower": lower, "upper": upper}
-    return _study(TobitFit, data, formula, heterogeneity, prior, own | limits)
+    return row_study(TobitFit, data, formula, heterogeneity, prior, own | limits)
 
 
-def _study(
+def row_study(
     kind: type[F],
     data: Data,
     formula: str,
@@ -145,6 +148,7 @@ def _study(
     prior: Prior | None,
     own: dict[str, Any],
 ) -> Study[F]:
+    """The study of a model with one outcome a row. `own` holds the arguments of `prepare_rows`."""
     heterogeneity = default_heterogeneity(heterogeneity, own["unit"])
     table = prepare_rows(data, formula, market=market_column(heterogeneity), **own)
     likelihood = kind.likelihood(table)

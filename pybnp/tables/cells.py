@@ -16,6 +16,7 @@ from pybnp.tables.ids import code_labels, key, keys
 _YES = {"1": 1.0, "yes": 1.0, "y": 1.0, "true": 1.0, "t": 1.0}
 _FLAGS = _YES | {"0": 0.0, "no": 0.0, "n": 0.0, "false": 0.0, "f": 0.0}
 _WRITTEN_NUMBER = re.compile(r"[-+]?[$€£]?\s?[\d.,]*\d(e[-+]?\d+)?\s?[%$€£]?", re.IGNORECASE)
+_BROKEN = re.compile(r"^#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!)$|\0")
 PADDED_CODE = re.compile(r"0\d+")
 
 
@@ -104,8 +105,16 @@ class Cells:
     def labels(self, name: str) -> tuple[Ints, pd.Index]:
         """Codes (R,) into the column's labels in natural order. A blank is an error."""
         codes, labels = code_labels(self.column(name))
-        self.refuse(codes < 0, name, "the cell is blank")
+        self.refuse_bad_labels(name, codes, labels)
         return codes, labels
+
+    def refuse_bad_labels(self, name: str, codes: Ints, labels: Any) -> None:
+        """Given a column's distinct labels, and its (R,) codes with -1 where it is missing."""
+        texts = ["number"] * len(labels) if labels.dtype.kind in "iuf" else keys(labels)
+        blank = np.array([*(not text for text in texts), True])
+        self.refuse(blank[codes], name, "the cell is blank")
+        broken = np.array([*(bool(_BROKEN.search(text)) for text in texts), False])
+        self.refuse(broken[codes], name, "{cell} is a spreadsheet's error or damage, not a label")
 
     def blank(self, name: str) -> Bools:
         column = self.column(name)

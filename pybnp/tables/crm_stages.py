@@ -158,10 +158,8 @@ def _by_lead(by_stage: Bools) -> Bools:
 
 def _leads(cells: Cells, lead: str) -> pd.Series:
     column = cells.column(lead)
-    # Cheaper than `cells.blank`, which would sort the ids of every file.
-    codes, found = pd.factorize(column)
-    blank = np.array([*(not text for text in keys(found)), True])[codes]
-    cells.refuse(blank, lead, "the cell is blank")
+    # Cheaper than `cells.labels`, which would sort the ids of every file.
+    cells.refuse_bad_labels(lead, *pd.factorize(column))
     return column
 
 

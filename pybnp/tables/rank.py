@@ -12,6 +12,8 @@ from pybnp.tables.cells import listing
 _CONSTANT = 1e-11
 # A column is collinear when the others leave less than this share of its variance.
 _COLLINEAR = 1e-11
+# A variance's own variance takes the fourth power, which must stay finite.
+_LARGEST = 1e60
 
 
 class Span:
@@ -28,7 +30,7 @@ class Span:
         counts = np.maximum(np.bincount(shifted), 1)
         centred = np.zeros(design.shape, order="F")
         for at, column in enumerate(design.T):
-            scaled = column / (np.abs(column).max() or 1.0)
+            scaled = column / largest_size(column, names[at])
             means = np.bincount(shifted, scaled) / counts
             means[0] = 0.0
             varying = scaled - means[shifted]
@@ -62,6 +64,17 @@ class Span:
     def _weights(self, column: int) -> Floats:
         among = self._correlation[np.ix_(self.accepted, self.accepted)]
         return np.linalg.solve(among, self._correlation[self.accepted, column])
+
+
+def largest_size(column: Floats, name: str) -> float:
+    """A column's largest absolute value, or 1 if it is all zeros."""
+    size = float(np.abs(column).max()) or 1.0
+    if not 1 / _LARGEST < size < _LARGEST:
+        raise DataError(
+            f"The largest value of {name!r} has the size {size:.0e}, and must lie between "
+            f"{1 / _LARGEST:.0e} and {_LARGEST:.0e}. Correct it, or change the column's units."
+        )
+    return size
 
 
 def constant_term(name: str, scope: str) -> DataError:

@@ -14,6 +14,7 @@ from pybnp.tables.covariates import UnitCovariates, covariate_source, source_col
 from pybnp.tables.expressions import State, parse_expression
 from pybnp.tables.formula import parse_formula
 from pybnp.tables.order import content_order
+from pybnp.tables.rank import largest_size
 from pybnp.tables.read import Data, as_frame
 from pybnp.tables.units import UnitLayout, Units, code_units, learn_units
 
@@ -142,6 +143,7 @@ def prepare_rows(
 
     row_unit, ids = _code_units(cells, unit)
     observed = left.read(cells, outcomes=True)
+    largest_size(observed[0], left.name)
     notes: tuple[str, ...] = ()
     if np.ptp(observed[0]) == 0:
         constant = f"The outcome {left.name!r} is constant: it is {observed[0, 0]:g} in every row"

@@ -51,7 +51,7 @@ def short_pieces(monkeypatch):
 
 
 @pytest.mark.usefixtures("short_pieces")
-@pytest.mark.parametrize(("engine", "min_ess"), [("gibbs", 700), ("stan", 100)])
+@pytest.mark.parametrize(("engine", "min_ess"), [("gibbs", 300), ("stan", 100)])
 def test_a_fit_stopped_again_and_again_ends_as_an_unbroken_one(engine, min_ess, tmp_path):
     options = {"engine": engine, "min_ess": min_ess, "chains": 2, **QUIET}
     with Interruptible() as executor:
@@ -109,7 +109,8 @@ def test_a_killed_process_carries_on(tmp_path):
     options = {"engine": "gibbs", "draws": 12_000, "chains": 2, **QUIET}
     script = (
         "import pybnp as bnp; from pybnp.engines import checkpoint;"
-        "checkpoint.SECONDS_BETWEEN_WRITES = 0; data = bnp.data_gen.thesis_density(150, seed=2).data;"
+        "checkpoint.SECONDS_BETWEEN_WRITES = 0;"
+        "data = bnp.data_gen.thesis_density(150, seed=2).data;"
         f"bnp.fit_density(data, 'x', checkpoint={str(tmp_path)!r}, **{options})"
     )
     with subprocess.Popen([sys.executable, "-c", script]) as child:

@@ -107,10 +107,10 @@ def test_a_chain_that_merges_two_segments_warns():
     arrays = {name: values.copy() for name, values in fit.posterior.draws.arrays.items()}
     for draw in range(len(fit.posterior.draws) // 4):
         labels, weights = arrays["labels"][draw], arrays["log_mixes"][draw, 0]
-        for merged in np.setdiff1d(labels[100:], labels[:100]):
+        for merged in np.setdiff1d(labels[60:], labels[:61]):
             weights[labels[60]] = np.logaddexp(weights[labels[60]], weights[merged])
             weights[merged] = -50
-        labels[100:] = labels[60]
+        labels[60:] = labels[60]
     # The points are already sorted, so that the study's order is the fit's.
     with pytest.warns(bnp.ConvergenceWarning, match="disagree on whether segments"):
         doctored = fit.study.result(replace(fit.posterior, draws=Draws(arrays)))

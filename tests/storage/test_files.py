@@ -17,7 +17,7 @@ from pybnp import data_gen
 from pybnp.model.model import State
 from pybnp.results.fit import Fit
 from pybnp.storage import migrations, netcdf
-from pybnp.storage.classes import CLASSES, FITS
+from pybnp.storage.classes import fit_classes, stored_classes
 from pybnp.storage.values import field_names
 
 pytestmark = pytest.mark.filterwarnings("ignore::pybnp.ConvergenceWarning")
@@ -110,8 +110,8 @@ def test_every_kind_of_fit_can_be_saved_and_is_tried():
         own = [kind for kind in parent.__subclasses__() if kind.__module__.startswith("pybnp.")]
         return {*own, *(kind for child in own for kind in kinds(child))}
 
-    assert {kind for kind in kinds(Fit) if "title" in vars(kind)} <= set(FITS.values())
-    assert {type(fitted(case)[0]) for case in CASES} == set(FITS.values())
+    assert {kind for kind in kinds(Fit) if "title" in vars(kind)} <= set(fit_classes().values())
+    assert {type(fitted(case)[0]) for case in CASES} == set(fit_classes().values())
 
 
 def test_a_funnel_keeps_its_later_date(tmp_path):
@@ -152,7 +152,7 @@ def test_the_files_of_every_release_still_open(version):
 
 def test_what_is_stored_has_not_changed_under_the_same_format():
     """If this fails, write a migration: see pybnp/storage/migrations.py."""
-    classes = CLASSES | {"draw": State}
+    classes = stored_classes() | {"draw": State}
     for name, stored in json.loads(CURRENT.with_suffix(".json").read_text())["fields"].items():
         assert set(stored) <= set(field_names(classes[name])), name
         inspect.signature(classes[name]).bind(**dict.fromkeys(stored))

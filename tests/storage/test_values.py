@@ -8,14 +8,14 @@ import pandas as pd
 import pytest
 
 import pybnp as bnp
-from pybnp.storage.classes import CLASSES
+from pybnp.storage.classes import stored_classes
 from pybnp.storage.values import Encoder, decode
 
 
 def round_trip(value):
-    encoder = Encoder(CLASSES)
+    encoder = Encoder(stored_classes())
     text = json.dumps(encoder.encode(value), allow_nan=False)
-    return decode(json.loads(text), [array.ravel() for array in encoder.arrays], CLASSES)
+    return decode(json.loads(text), [array.ravel() for array in encoder.arrays], stored_classes())
 
 
 INDEXES = [
@@ -70,4 +70,4 @@ def test_only_listed_classes_go_in_or_come_out():
         round_trip(pd.Index([object()]))
     for node in [{"object": ["pathlib.Path", {}]}, {"array": [0, "O", [0], "C"]}, {"print": []}]:
         with pytest.raises(KeyError):
-            decode(node, [np.empty(0)], CLASSES)
+            decode(node, [np.empty(0)], stored_classes())

@@ -202,6 +202,7 @@ def test_camera_converges_in_stan_predicts_well_and_agrees_with_gibbs():
         bnp.fit_choice(data[~held], **CAMERA, engine=engine, **QUIET)
         for engine in ("stan", "gibbs")
     )
+    print(stan.diagnostics, stan.log_scores(data[held]).mean(), disagreement(stan, gibbs).max())
     assert stan.diagnostics.converged
     assert stan.log_scores(data[held]).mean() >= -0.765
     assert disagreement(stan, gibbs).max() < 3.5
@@ -212,6 +213,7 @@ def test_margarine_converges_by_default_and_predicts_well():
     data = public("choice/margarine.csv")
     held = last_quarter(data, MARGARINE)
     fit = bnp.fit_choice(data[~held], **MARGARINE, **QUIET)
+    print(fit.diagnostics, fit.log_scores(data[held]).mean())
     assert fit.diagnostics.converged
     assert fit.log_scores(data[held]).mean() >= -0.83
 
@@ -222,5 +224,6 @@ def test_the_default_prior_recovers_the_spread_of_distant_segments(seed):
     simulation = data_gen.cheese_panel(1000, purchases=13, seed=seed)
     fit = fitted(simulation, engine="auto")
     widest = simulation.truth.unit_coefficients.std().nlargest(6)
+    print(fit.diagnostics, fit, (fit.spread()["mean"][widest.index] / widest - 1).round(3).tolist())
     assert fit.diagnostics.converged
     np.testing.assert_allclose(fit.spread()["mean"][widest.index], widest, rtol=0.15)

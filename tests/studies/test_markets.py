@@ -31,6 +31,7 @@ def test_three_types_are_found_and_markets_placed(typed):
     assert len(types) == 3
     matches = pd.crosstab(truth.market_types, markets["type"])
     assert matches.max(axis=1).sum() >= 0.9 * 24
+    print(matches)
     found = types.loc[matches.idxmax(axis=1)]
     np.testing.assert_allclose(
         found[["segment_1", "segment_2", "segment_3"]], truth.type_mix, atol=0.07

@@ -1,0 +1,59 @@
+"""A Poisson regression, as a newcomer would add it: this module and poisson.stan."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy.special import gammaln
+
+from pybnp.likelihoods.base import Likelihood
+from pybnp.results.predictive import PredictiveFit
+from pybnp.studies.functions import FitFunction
+from pybnp.studies.regression import row_study, standardised_rows
+from pybnp.studies.study import Study
+
+
+class Poisson(Likelihood):
+    program = Path(__file__).with_suffix(".stan")
+
+    def __init__(self, rows, counts, scale):
+        self._rows, self._counts, self.scale, self.n_units = rows, counts, scale, rows.n_units
+
+    def expected(self, coefficients, shared):
+        return np.exp(self._rows.predictors(coefficients))
+
+    def pointwise(self, coefficients, shared):
+        log_mean = self._rows.predictors(coefficients)
+        return self._counts * log_mean - np.exp(log_mean) - gammaln(self._counts + 1)
+
+    def evaluate(self, coefficients, shared):
+        totals = self._rows.totals(self.pointwise(coefficients, shared))
+        return totals, self._rows.gradient(self._counts - self.expected(coefficients, shared))
+
+    def simulate(self, coefficients, shared, rng):
+        return 1.0 * rng.poisson(self.expected(coefficients, shared))
+
+    def stan_data(self):
+        rows = self._rows
+        sizes = {"n_rows": len(rows.unit), "row_unit": rows.unit + 1}
+        return sizes | {"design": rows.design, "counts": self._counts}
+
+    def stan_cost(self):
+        return 0.004 * self._rows.design.size + 0.02 * len(self._counts)
+
+
+class PoissonFit(PredictiveFit):
+    title = "Poisson regression"
+
+    @classmethod
+    def likelihood(cls, table, scale=None):
+        rows, scale = standardised_rows(table, scale, None)
+        return Poisson(rows, table.outcome, scale)
+
+
+@FitFunction
+def fit_poisson(
+    data, formula, *, unit=None, heterogeneity=None, unit_covariates=None, prior=None
+) -> Study[PoissonFit]:
+    """Fit a regression of counts."""
+    own = {"outcome": "number", "unit": unit, "unit_covariates": unit_covariates}
+    return row_study(PoissonFit, data, formula, heterogeneity, prior, own)
