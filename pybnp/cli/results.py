@@ -37,9 +37,12 @@ def fit(options: Namespace) -> Exit:
     read = read_study(options.study)
     refuse_existing(paths, options.overwrite, read.inputs)
     make_writable(options.out)
+    settings = replace(_settings(read, options), checkpoint=options.out)
     with _verdict_comes_later():
-        settings = replace(_settings(read, options), checkpoint=options.out / "checkpoint")
-        fitted = read.study.fit(settings)
+        # The draws go first, since all the rest can be made again from them.
+        fitted = read.study.fit(
+            settings, lambda own: own.save(options.out / FIT, options.overwrite)
+        )
     return _deliver(fitted, options.out, options, "Raise or remove draws, or try a simpler model")
 
 
@@ -60,6 +63,7 @@ def collect(options: Namespace) -> Exit:
     refuse_existing([options.folder / name for name in _FILES], options.overwrite)
     with _verdict_comes_later():
         fitted = exports.collect(options.folder)
+    fitted.save(options.folder / FIT, options.overwrite)
     longer = f"For longer chains: sh run.sh --overwrite {4 * fitted.diagnostics.draws}"
     return _deliver(fitted, options.folder, options, longer)
 
@@ -78,8 +82,6 @@ def _verdict_comes_later() -> Iterator[None]:
 
 
 def _deliver(fitted: Any, folder: Path, options: Namespace, advice: str) -> Exit:
-    # The draws go first, since all the rest can be made again from them.
-    fitted.save(folder / FIT, options.overwrite)
     summary, tables = fitted.summary(), dict(_tables(fitted))
     write_text(f"{summary}\n", folder / _SUMMARY, options.overwrite)
     for name, table in tables.items():

@@ -7,9 +7,8 @@ got, so a resumed fit equals an unbroken one, and a lost or damaged file costs n
 import json
 import time
 import zipfile
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -30,13 +29,17 @@ _CLASSES = {
 
 
 class Checkpoint:
-    """The stages of the fit whose `fingerprint` this is. Without a folder, nothing is kept."""
+    """The stages of the fit whose `fingerprint` this is. Without a folder, nothing is kept.
+
+    As a context, it deletes its files on success, and brings them up to date on an error.
+    """
 
     def __init__(self, folder: FilePath | None = None, fingerprint: str = "") -> None:
         self._folder = None if folder is None else Path(folder).expanduser().absolute()
         self._prefix = f"pybnp-{fingerprint[:16]}-"
         self._unwritten: dict[str, Any] = {}
-        self._written_at = time.monotonic()
+        self._started = time.monotonic()
+        self._due = self._started + SECONDS_BETWEEN_WRITES
         if self._folder is not None and self._folder.exists() and not self._folder.is_dir():
             raise NotADirectoryError(f"checkpoint must name a folder, but {folder} is a file.")
 
@@ -56,22 +59,28 @@ class Checkpoint:
         """Note a stage's progress, and write if it is time. The value must not change later."""
         if self._folder is not None:
             self._unwritten[stage] = value
-            if time.monotonic() - self._written_at >= SECONDS_BETWEEN_WRITES:
+            if time.monotonic() >= self._due:
                 self._write()
 
-    def discard(self) -> None:
-        """Delete this fit's files, and the folder if they were all that it held."""
-        if self._folder is not None and (own := list(self._folder.glob(f"{self._prefix}*.npz"))):
-            for path in own:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: object, *details: object) -> None:
+        if self._folder is None:
+            return
+        if error is None:
+            # The pattern takes in what a kill left half written.
+            for path in self._folder.glob(f"*{self._prefix}*.npz"):
                 path.unlink(missing_ok=True)
-            with suppress(OSError):
-                self._folder.rmdir()
+        elif time.monotonic() - self._started >= SECONDS_BETWEEN_WRITES:
+            self._write()
 
     def _path(self, stage: str) -> Path:
         assert self._folder is not None
         return self._folder / f"{self._prefix}{stage}.npz"
 
     def _write(self) -> None:
+        start = time.monotonic()
         try:
             for stage, value in self._unwritten.items():
                 encoder = Encoder(_CLASSES)
@@ -81,4 +90,6 @@ class Checkpoint:
             self._unwritten = {}
         except OSError as error:
             warn_user(f"The fit goes on without a new checkpoint. {error}")
-        self._written_at = time.monotonic()
+        # The chains wait meanwhile, so a slow write is repeated less often.
+        took = time.monotonic() - start
+        self._due = start + took + SECONDS_BETWEEN_WRITES * max(took / 2, 1)

@@ -1,6 +1,7 @@
 """`fit_rates`, and the study that it prepares."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -40,9 +41,13 @@ class RatesStudy(Generic[F]):
         pairs = np.array([self.counts.successes, self.counts.trials])
         return hashlib.sha256(pairs[:, np.lexsort(pairs)].tobytes()).hexdigest()
 
-    def fit(self, settings: Settings) -> RatesFit:
+    def fit(
+        self, settings: Settings, save: Callable[[RatesFit], object] = lambda fit: None
+    ) -> RatesFit:
         """Sample, and warn unless the chains pass."""
-        return self.result(sample(self.model(), settings))
+        fit = self.result(sample(self.model(), settings))
+        save(fit)
+        return fit
 
     def result(self, posterior: RatesPosterior) -> RatesFit:
         """The fit that these draws make."""

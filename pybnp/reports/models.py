@@ -88,7 +88,7 @@ def _errors(fit: Any) -> Section:
         return Section("Similar brands", [])
     text = (
         "Brands whose errors go together appeal on the same occasions, so they take more of each "
-        "other's share. The last variance is held at 1, which sets the scale. Without a None "
+        "other's share. Their average variance is held at 1, which sets the scale. Without a None "
         "option, each error is taken less the first brand's."
     )
     blocks: list[Block] = [Text(text)]

@@ -43,6 +43,8 @@ class Specification:
 def _in_words(value: Any) -> Any:
     if is_dataclass(value):
         return {"kind": type(value).__name__, **vars(value)}
+    if isinstance(value, pd.Series | pd.DataFrame):
+        return value.to_dict()
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 

@@ -22,7 +22,7 @@ def atomic_path(path: FilePath, overwrite: bool = False) -> Iterator[Path]:
         raise IsADirectoryError(f"{path} is a folder. Name a file in it.")
     if target.exists() and not overwrite:
         raise _exists(path)
-    temporary = target.with_name(f".pybnp-{secrets.token_hex(6)}{target.suffix}")
+    temporary = target.with_name(f".{target.stem[:40]}-{secrets.token_hex(6)}{target.suffix}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         temporary.touch(exist_ok=False)

@@ -1,6 +1,7 @@
 """A prepared table joined to a likelihood and a heterogeneity, ready to sample."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -86,8 +87,12 @@ class Study(Generic[F]):
             self.likelihood, mixture, vague_base(len(self.terms)), units.market, covariates
         )
 
-    def data_hash(self) -> str:
-        """A fingerprint of the prepared numbers. The order of the input's rows does not enter."""
+    @np.errstate(over="ignore")
+    def data_hash(self, precision: type = np.float32) -> str:
+        """A hash of the prepared numbers, which the order of the input's rows does not enter.
+
+        At single precision it survives a trip through a file.
+        """
         digest = hashlib.sha256()
         for name, value in (vars(self.table) | vars(self.table.units)).items():
             if (
@@ -95,15 +100,15 @@ class Study(Generic[F]):
                 and value.dtype.kind in "biuf"
                 and name != "source_row"
             ):
-                digest.update(value.astype(np.float32).tobytes())
+                digest.update(value.astype(precision).tobytes())
         return digest.hexdigest()
 
-    def fit(self, settings: Settings) -> F:
-        """Sample, and warn unless the chains pass."""
-        checkpoint = Checkpoint(settings.checkpoint, self._fingerprint(settings))
-        posterior = sample(self.model(), self.prior or Prior(), self.terms, settings, checkpoint)
-        fit = self.result(posterior)
-        checkpoint.discard()
+    def fit(self, settings: Settings, save: Callable[[F], object] = lambda fit: None) -> F:
+        """Sample, and warn unless the chains pass. A checkpoint stays until `save` is done."""
+        with Checkpoint(settings.checkpoint, self._fingerprint(settings)) as checkpoint:
+            prior = self.prior or Prior()
+            fit = self.result(sample(self.model(), prior, self.terms, settings, checkpoint))
+            save(fit)
         return fit
 
     @cached_property
@@ -121,7 +126,8 @@ class Study(Generic[F]):
             pybnp.__version__,
             self.function,
             self.specification.arguments_in_words(),
-            self.specification.data_hash,
+            self.data_hash(np.float64),
+            self.terms,
             replace(settings, executor=None, checkpoint=None, progress=False),
         )
         return hashlib.sha256(repr(deciding).encode()).hexdigest()

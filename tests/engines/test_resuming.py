@@ -18,6 +18,7 @@ from pybnp import cores, data_gen
 from pybnp.engines import checkpoint, posterior, workers
 from pybnp.engines.gibbs.sampler import GibbsSampler
 from pybnp.engines.nuts.sampler import StanSampler
+from pybnp.engines.settings import Settings
 
 pytestmark = pytest.mark.filterwarnings("ignore::pybnp.ConvergenceWarning")
 POINTS = data_gen.thesis_density(150, seed=2).data
@@ -65,7 +66,7 @@ def test_a_fit_stopped_again_and_again_ends_as_an_unbroken_one(engine, min_ess, 
             stops += 1
     assert stops >= 2
     assert_same_draws(whole, resumed)
-    assert not folder.exists()
+    assert not list(folder.iterdir())
 
 
 @pytest.fixture
@@ -85,6 +86,16 @@ def test_a_drawn_seed_is_kept_and_other_fits_leave_the_files_alone(stopped, tmp_
         patch.delattr(posterior, "calibrate")
         resumed = bnp.fit_density(POINTS, "x", checkpoint=tmp_path, **stopped)
     assert_same_draws(resumed, bnp.fit_density(POINTS, "x", seed=resumed.posterior.seed, **stopped))
+
+
+def test_fits_that_differ_only_slightly_have_their_own_checkpoints():
+    def fingerprint(data, **options):
+        return bnp.fit_density.study(data, ["x", "y"], **options)._fingerprint(Settings())
+
+    data = POINTS.assign(y=POINTS["x"] ** 2 + 1e9)
+    priors = [bnp.Prior(mean=pd.Series([0, 5], list(names))) for names in ("xy", "yx")]
+    found = [fingerprint(data), fingerprint(data.assign(y=data["y"] + 1))]
+    assert len({*found, *(fingerprint(data, prior=prior) for prior in priors)}) == 4
 
 
 def test_a_damaged_checkpoint_costs_only_time(stopped, tmp_path):

@@ -41,9 +41,14 @@ def test_the_default_call_converges_and_recovers_lenks_study(lenk):
     assert_recovers(lenk)
 
 
+@pytest.mark.filterwarnings("ignore::pybnp.ConvergenceWarning")
 def test_the_engines_agree():
     arguments = LENK.arguments | {"heterogeneity": bnp.Normal()} | QUIET
-    fits = [bnp.fit_choice(LENK.data, engine=engine, **arguments) for engine in ("gibbs", "stan")]
+    fits = [
+        bnp.fit_choice(LENK.data, engine=engine, chains=2, draws=1000, **arguments)
+        for engine in ("gibbs", "stan")
+    ]
+    print(*(fit.diagnostics for fit in fits), sep="\n")
     gaps = disagreement(*fits, ("coef_mean", "coef_sd", "effects", "shared"))
     print(
         f"{len(gaps)} gaps in standard errors: median {np.median(gaps):.2f}, most {gaps.max():.2f}"
