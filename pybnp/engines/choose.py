@@ -30,13 +30,15 @@ def stan_minutes(model: Model, settings: Settings, autocorrelation: float) -> fl
 
 
 def hopeless(run: Run, verdict: Verdict, settings: Settings) -> bool:
-    """Whether a Stan run's own draws show that it will overrun the limit.
+    """Whether a Stan run's own draws show that it will overrun the limit, or its cap on draws.
 
     One round says too little: ESS is underestimated until chains are much longer than their memory.
     """
     if not isinstance(run.sampler, StanSampler) or run.taken <= run.sampler.first_draws:
         return False
     needed = run.taken * max(settings.min_ess / max(verdict.min_ess, 1), 1.4)
+    if needed > 1.5 * run.cap(settings.min_ess):
+        return True
     steps = settings.chains * needed * run.trace()["n_steps"].mean()
     return _minutes(run.sampler.model, steps) > 1.5 * STAN_MINUTES
 

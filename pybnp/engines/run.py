@@ -143,9 +143,13 @@ class Run:
         scale = self.sampler.model.likelihood.scale
         return scale.offset + scale.differences_to_user(total.T / (self.kept * len(self.chains)))
 
+    def cap(self, required_ess: float) -> int:
+        """The most draws that a chain may take."""
+        return int(self.sampler.max_draws * max(required_ess / 100, 1))
+
     def next_total(self, verdict: Verdict) -> int | None:
         """How many draws per chain should pass, or None at the cap."""
-        cap = int(self.sampler.max_draws * max(verdict.required_ess / 100, 1))
+        cap = self.cap(verdict.required_ess)
         if self.taken >= cap:
             return None
         growth = max(

@@ -67,7 +67,7 @@ class PendingMixture:
         sampler, model = run.sampler, run.sampler.model
         assert isinstance(sampler, StanSampler)
         needed = pilot.kept * settings.min_ess / max(pilot.verdict(100).min_ess, 1)
-        most = sampler.max_draws * max(settings.min_ess / 100, 1)
+        most = run.cap(settings.min_ess)
         draws = settings.draws or int(np.clip(_DRAWS_PER_PILOT_DRAW * needed, FIRST_DRAWS, most))
         arguments = {
             name: sampler.prepare(chain, draws, folder, name)

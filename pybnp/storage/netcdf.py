@@ -42,6 +42,10 @@ def write(
         },
         attrs={"arrays": len(encoder.arrays)},
     )
+    # Draws are noise and do not compress, but the factors of diagonal covariances are mostly zeros.
+    for variable in tree[_GROUP].data_vars.values():
+        if variable.size > 100_000 and np.count_nonzero(variable) < variable.size / 3:
+            variable.encoding.update(zlib=True, complevel=1)
     tree.attrs |= {"pybnp_holds": holds, "pybnp_format": FORMAT, "pybnp_version": pybnp.__version__}
     with atomic_path(path, overwrite) as temporary:
         # HDF5 does not recover from a full disk, so it writes to memory and we write the file.

@@ -57,7 +57,7 @@ def read_wide(
     if task is None and "task" in cells and "task" not in (unit, choice):
         task = "task"
     none_label = "None" if none is True else None if none is False else none
-    answers = keys(code_labels(cells.column(choice))[1])
+    answers = [_number(text, choice) for text in keys(code_labels(cells.column(choice))[1])]
     names = [n for n in cells.frame if isinstance(n, str) and n not in (choice, unit, task)]
     labels = None if alternatives is None else [key(label) for label in alternatives]
     if attributes is None:
@@ -168,6 +168,12 @@ def _guess_stems(
     return readings[0]
 
 
+def _number(answer: str, choice: str) -> str:
+    """The position in an answer such as `choice2`, under the header `choice`; else the answer."""
+    match = re.fullmatch(rf"{re.escape(choice)}[._ ]?(\d+)", answer, re.IGNORECASE)
+    return match[1] if match else answer
+
+
 def _are_positions(labels: Iterable[str]) -> bool:
     return all(label.isdecimal() or len(label) == 1 for label in labels)
 
@@ -207,7 +213,7 @@ def _positions(cells: Cells, choice: str, labels: list[str], none: NoneLabel) ->
     answers = [answer.casefold() for answer in keys(found)]
     known = [label.casefold() for label in [*labels, *[key(none)] * (none is not None)]]
     named = lookup(known, answers)
-    counted = lookup(map(str, range(1, len(known) + 1)), answers)
+    counted = lookup(map(str, range(1, len(known) + 1)), [_number(a, choice) for a in answers])
     counted[named == len(labels)] = len(labels)
     places = counted if (counted >= 0).sum() > (named >= 0).sum() else named
     picked = recode(codes, places)

@@ -103,3 +103,9 @@ def test_margarine_is_the_same_wide_or_long(shared, assert_same):
     assert ours.data_hash() == theirs.data_hash()
     with pytest.raises(DataError, match="Cannot tell the attributes"):
         bnp.read_wide(path, choice="choice", unit="hhid")
+
+
+def test_an_answer_may_repeat_its_columns_name():
+    wide = pd.DataFrame({"choice": [2, 1], "price1": [24, 30], "price2": [40, 32]})
+    spelt = wide.assign(choice=["choice2", "Choice 1"])
+    pd.testing.assert_frame_equal(*(bnp.read_wide(own, choice="choice") for own in (wide, spelt)))
