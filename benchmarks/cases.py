@@ -24,6 +24,12 @@ class Case:
     longer: int = 1
     """Draws that take a fraction of a millisecond are run this many times longer."""
 
+    def peer_order(self) -> np.ndarray:
+        """What puts the peer's held-out scores in the order of the data's rows."""
+        table = self.function.study(self.data, **self.arguments).table
+        rows = table.source_row[getattr(table, "chosen", slice(None))]
+        return np.argsort(rows[self.held.to_numpy()[rows]])
+
     def peer_table(self) -> pd.DataFrame:
         table = self.function.study(self.data, **self.arguments).table
         held = self.held.to_numpy()[table.source_row]

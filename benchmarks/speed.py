@@ -14,7 +14,9 @@ import pybnp as bnp
 from pybnp import arviz_bridge, cmdstan
 
 
-def figures(seconds: float, draws: np.ndarray, log_scores: np.ndarray) -> dict[str, float]:
+def figures(
+    seconds: float, draws: np.ndarray, log_scores: np.ndarray, peer_scores: np.ndarray
+) -> dict[str, float]:
     """From (chain, draw, quantity) draws of the coefficients' means and SDs over units."""
     draws = draws[:, :, np.ptp(draws, axis=(0, 1)) > 0]
     sizes = arviz_bridge.bulk_ess(draws)
@@ -24,10 +26,11 @@ def figures(seconds: float, draws: np.ndarray, log_scores: np.ndarray) -> dict[s
         "median ESS/s": np.median(sizes) / seconds,
         "R-hat": arviz_bridge.rhat(draws).max(),
         "log score": log_scores.mean() if len(log_scores) else np.nan,
+        "SE of gap": pd.Series(log_scores - peer_scores).sem(),
     }
 
 
-def ours(case: Case, engine: str, draws: int, seed: int) -> dict[str, float]:
+def ours(case: Case, engine: str, draws: int, seed: int) -> tuple[float, np.ndarray, np.ndarray]:
     """The whole call is timed: preparing, scaling the prior, the pilot and the labels too."""
     options = case.arguments | {"engine": engine, "chains": 2, "progress": False}
     start = time.perf_counter()
@@ -35,7 +38,7 @@ def ours(case: Case, engine: str, draws: int, seed: int) -> dict[str, float]:
     seconds = time.perf_counter() - start
     trace = np.concatenate([fit.posterior.trace[name] for name in ("coef_mean", "coef_sd")], axis=2)
     scores = fit.log_scores(case.data[case.held]) if case.held.any() else []
-    return figures(seconds, trace, np.asarray(scores))
+    return seconds, trace, np.asarray(scores)
 
 
 def main() -> None:
@@ -59,9 +62,11 @@ def main() -> None:
         ours(case, "gibbs", 8, 0)
         for seed in range(1, options.seeds + 1):
             peer = run_peer(options.rscript, case.peer, case.peer_table(), case.peer_sweeps, seed)
-            rows.append({"sampler": case.peer} | figures(peer.seconds, peer.draws, peer.log_scores))
+            theirs = peer.log_scores[case.peer_order()]
+            rows.append({"sampler": case.peer} | figures(peer.seconds, peer.draws, theirs, theirs))
             for engine, draws in lengths.items():
-                rows.append({"sampler": engine} | ours(case, engine, case.longer * draws, seed))
+                run = ours(case, engine, case.longer * draws, seed)
+                rows.append({"sampler": engine} | figures(*run, theirs))
         table = pd.DataFrame(rows).groupby("sampler", sort=False).median()
         for kind in ("min", "median"):
             table[f"{kind} ratio"] = table[f"{kind} ESS/s"] / table[f"{kind} ESS/s"].iloc[0]

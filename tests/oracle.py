@@ -13,7 +13,7 @@ from scipy.special import expit, logsumexp
 import pybnp as bnp
 from pybnp import arviz_bridge, cmdstan
 from pybnp.engines.nuts.data import Preconditioner, coefficient_role, stan_data
-from pybnp.engines.nuts.parameters import to_state
+from pybnp.engines.nuts.parameters import to_states
 from pybnp.model.prior import CONCENTRATION_PRIORS, BaseMeasure
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
@@ -149,7 +149,7 @@ def _summed_over_labels(model, state, fits):
 
 
 def naive_log_density(model, maps, parameters, unit_terms, shared_prior, integrated):
-    state = to_state(model, maps, parameters)
+    (state,) = to_states(model, maps, {name: x[None] for name, x in parameters.items()})
     total = _weights_prior(model, state, parameters) + shared_prior(state.shared)
     total += stats.norm(0, model.base.effect_sd).logpdf(state.effects).sum()
     free = np.hstack([parameters["root_log_diagonal"], parameters["root_below"]])

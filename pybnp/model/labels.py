@@ -50,8 +50,11 @@ def draw_integrated(model: Model, state: State, rng: np.random.Generator) -> Non
         factor = cholesky(information, precision)
         pull = precision @ centre
         whitened = solve(factor, slope + pull, False)
+        candidates.append(solve(factor, whitened + noise, True))
+        if len(state.means) == 1:
+            state.coefficients = candidates[0]
+            return
         determinants = np.log(np.diag(root)).sum() - np.log(factor.diagonal()).sum(axis=1)
         fits.append(determinants + 0.5 * (whitened**2 - pull * centre).sum(axis=0))
-        candidates.append(solve(factor, whitened + noise, True))
     draw_labels(model, state, np.array(fits), rng)
     state.coefficients = np.array(candidates)[state.labels, :, np.arange(model.n_units)].T.copy()

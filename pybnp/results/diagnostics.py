@@ -27,9 +27,10 @@ class Diagnostics:
     def warn(self) -> None:
         """Raise a `ConvergenceWarning` unless the fit has converged."""
         if not self.converged:
+            other = ", engine='gibbs'" * (self.engine == "stan")
             warn_user(
                 f"The chains have not converged: {'; '.join(self.failures)}. Do not rely on this "
-                "fit. Try more draws, engine='gibbs' or a simpler heterogeneity; "
+                f"fit. Try more draws{other} or a simpler heterogeneity; "
                 "fit.diagnostics.table shows which quantities lag.",
                 ConvergenceWarning,
             )

@@ -175,7 +175,9 @@ def test_batting_averages_predict_the_rest_of_the_season(engine):
     data = public("regression/batting.csv").assign(at_bats=45)
     fit = bnp.fit_rates(data, unit="name", successes="r", trials="at_bats", engine=engine, **QUIET)
     assert fit.diagnostics.converged
-    assert np.sqrt(np.mean((fit.predict(data)["mean"] - data["p"]) ** 2)) <= 0.040
+    error = np.sqrt(np.mean((fit.predict(data)["mean"] - data["p"]) ** 2))
+    print(f"Batting RMSE {error:.4f}")
+    assert error <= 0.040
 
 
 def test_rats_converge():

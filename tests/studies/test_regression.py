@@ -130,7 +130,9 @@ def test_lenks_holdout_profiles_are_predicted_as_well_as_by_bayesm():
         data[~held], formula, unit="subject", heterogeneity=bnp.Normal(), **QUIET
     )
     assert fit.diagnostics.converged
-    assert np.sqrt(np.mean((fit.predict(data[held])["mean"] - data["like"][held]) ** 2)) <= 1.805
+    error = np.sqrt(np.mean((fit.predict(data[held])["mean"] - data["like"][held]) ** 2))
+    print(f"Holdout RMSE {error:.3f}")
+    assert error <= 1.805
 
 
 def assert_recovers(fit, truth):

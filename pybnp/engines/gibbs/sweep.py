@@ -7,9 +7,9 @@ import numpy as np
 from pybnp.engines.gibbs.chain import Chain, curvature
 from pybnp.engines.gibbs.conjugate import draw_components, draw_effects
 from pybnp.engines.gibbs.noncentred import move_components, move_effects
-from pybnp.engines.gibbs.units import draw_units_exactly, update_units
+from pybnp.engines.gibbs.units import update_units
 from pybnp.engines.gibbs.weights import update_weights
-from pybnp.model.labels import component_fits, draw_labels
+from pybnp.model.labels import component_fits, draw_integrated, draw_labels
 from pybnp.model.model import Model
 
 _INFORMATION_UPDATES = 12
@@ -24,7 +24,8 @@ def sweep(model: Model, chain: Chain) -> None:
     spread = model.mixture.covariance != "none"
     several = len(state.means) > 1
     if likelihood.quadratic and spread and not several:
-        draw_units_exactly(model, chain)
+        draw_integrated(model, state, rng)
+        chain.refresh(model)
     elif latent and spread:
         update_units(model, chain)
     elif several:

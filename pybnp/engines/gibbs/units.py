@@ -26,17 +26,6 @@ def update_units(model: Model, chain: Chain) -> None:
         _jump(model, chain, normals, fits, expand(typical), metric_root)
 
 
-def draw_units_exactly(model: Model, chain: Chain) -> None:
-    """Draw the units of one normal population, whose log-likelihood is quadratic."""
-    state = chain.state
-    precision = state.roots[0] @ state.roots[0].T
-    root = cholesky(model.likelihood.information(state.coefficients, state.shared), precision)
-    slope = chain.gradient + precision @ (state.means.T - state.residuals(model))
-    noise = chain.rng.standard_normal(slope.shape)
-    state.coefficients = state.coefficients + solve(root, solve(root, slope, False) + noise, True)
-    chain.refresh(model)
-
-
 def _glide(model: Model, chain: Chain, normals: Normals | OneNormal, metric_root: Floats) -> Floats:
     """One Hamiltonian transition for every unit. Returns the (k, n) component densities."""
     state = chain.state

@@ -1,5 +1,7 @@
 """Between a `State` and the parameters of stan/blocks/parameters.stan."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.special import log_expit, wrightomega
 
@@ -43,40 +45,44 @@ def to_parameters(model: Model, maps: Preconditioner, state: State) -> Parameter
     return parameters
 
 
-def to_state(model: Model, maps: Preconditioner, parameters: Parameters) -> State:
-    """The state at some parameters. Its labels and types are yet to be drawn."""
+def to_states(model: Model, maps: Preconditioner, draws: Parameters) -> Iterator[State]:
+    """The state at each draw, on the leading axis. Its labels and types are yet to be drawn."""
     mixture, p, count = model.mixture, model.n_terms, model.mixture.n_components
-    unwhitener = np.linalg.inv(maps.whitener)
-    coefficients = model.likelihood.observed
-    if len(maps.unit_centre):
-        deviations = np.einsum("nab,nb->an", maps.unit_root, parameters["unit_raw"])
-        coefficients = np.ascontiguousarray(maps.unit_centre.T + deviations)
-    roots = np.repeat(np.linalg.cholesky(model.prior_precision)[None], count, axis=0)
+    n_draws, unwhitener = len(draws["white_mean"]), np.linalg.inv(maps.whitener)
+    roots = np.tile(np.linalg.cholesky(model.prior_precision), (n_draws, count, 1, 1))
     if _n_spread(model):
-        roots = np.exp(parameters["root_log_diagonal"])[:, :, None] * np.eye(p)
-        roots[:, *_below(model)] = parameters["root_below"]
+        roots = np.exp(draws["root_log_diagonal"])[..., None] * np.eye(p)
+        roots[..., *_below(model)] = draws["root_below"]
         roots = maps.whitener @ roots
-    concentrations = np.array([fixed or 0.0 for fixed in mixture.concentrations])
-    concentrations[_learned(model)] = np.exp(parameters["log_concentration"])
-    log_top_weights = _log_weights(parameters["breaks"])
-    log_mixes = log_top_weights[None]
+    concentrations = np.tile([fixed or 0.0 for fixed in mixture.concentrations], (n_draws, 1))
+    concentrations[:, _learned(model)] = np.exp(draws["log_concentration"])
+    log_top_weights = _log_weights(draws["breaks"])
+    log_mixes = log_top_weights[:, None]
     if mixture.markets != "same":
-        raw = parameters["mix_raw"]
-        log_gammas = raw - np.exp(np.fmin(-raw - np.log(concentrations[1]) - log_top_weights, 300))
-        log_mixes = log_gammas - np.logaddexp.reduce(log_gammas, axis=1, keepdims=True)
-    return State(
-        coefficients=np.zeros((p, model.n_units)) if coefficients is None else coefficients,
-        labels=np.zeros(model.n_units, dtype=np.int64),
-        means=model.base.mean + parameters["white_mean"] @ unwhitener,
-        roots=roots,
-        effects=parameters["white_effects"] @ unwhitener,
-        log_top_weights=log_top_weights,
-        log_mixes=log_mixes,
-        market_mix=np.arange(len(model.market_sizes)) % mixture.n_mixes,
-        log_type_weights=_log_weights(parameters["type_breaks"]),
-        concentrations=concentrations,
-        shared=parameters.get(model.likelihood.shared_name or "", np.empty(0)).copy(),
-    )
+        log_shapes, raw = np.log(concentrations[:, 1, None, None]) + log_mixes, draws["mix_raw"]
+        log_gammas = raw - np.exp(np.fmin(-raw - log_shapes, 300))
+        log_mixes = log_gammas - np.logaddexp.reduce(log_gammas, axis=2, keepdims=True)
+    by_draw = {
+        "means": model.base.mean + draws["white_mean"] @ unwhitener,
+        "roots": roots,
+        "effects": draws["white_effects"] @ unwhitener,
+        "log_top_weights": log_top_weights,
+        "log_mixes": log_mixes,
+        "log_type_weights": _log_weights(draws["type_breaks"]),
+        "concentrations": concentrations,
+        "shared": draws.get(model.likelihood.shared_name or "", np.empty((n_draws, 0))),
+    }
+    coefficients = model.likelihood.observed
+    for draw in range(n_draws):
+        if len(maps.unit_centre):
+            deviations = np.einsum("nab,nb->an", maps.unit_root, draws["unit_raw"][draw])
+            coefficients = np.ascontiguousarray(maps.unit_centre.T + deviations)
+        yield State(
+            coefficients=np.zeros((p, model.n_units)) if coefficients is None else coefficients,
+            labels=np.zeros(model.n_units, dtype=np.int64),
+            market_mix=np.arange(len(model.market_sizes)) % mixture.n_mixes,
+            **{name: values[draw].copy() for name, values in by_draw.items()},
+        )
 
 
 def inverse_metric(model: Model, maps: Preconditioner, state: State) -> Floats:
@@ -139,7 +145,8 @@ def _breaks(log_weights: Floats) -> Floats:
 
 
 def _log_weights(breaks: Floats) -> Floats:
-    return np.append(log_expit(breaks), 0) + np.append(0, np.cumsum(log_expit(-breaks)))
+    left = np.pad(log_expit(-breaks).cumsum(axis=1), [(0, 0), (1, 0)])
+    return np.pad(log_expit(breaks), [(0, 0), (0, 1)]) + left
 
 
 def _break_variances(counts: Floats) -> Floats:

@@ -15,7 +15,7 @@ from pybnp.cmdstan import build, process
 from pybnp.cmdstan.inputs import write_json
 from pybnp.cmdstan.output import read_draws
 from pybnp.engines.nuts.data import Preconditioner, stan_data
-from pybnp.engines.nuts.parameters import Parameters, inverse_metric, to_parameters, to_state
+from pybnp.engines.nuts.parameters import Parameters, inverse_metric, to_parameters, to_states
 from pybnp.engines.recording import Batch, Recorder, Thinning
 from pybnp.engines.verdict import MAX_DIVERGENT_SHARE
 from pybnp.model.labels import component_fits, draw_integrated, draw_labels
@@ -113,13 +113,11 @@ class StanSampler:
         model, recorder = self.model, Recorder(self.model, first, thinning)
         shapes = {name: value.shape for name, value in chain.parameters.items()}
         for chunk in read_draws(csv, shapes | dict.fromkeys(FIGURES, ())):
-            for draw in range(len(chunk["lp__"])):
-                parameters = {name: np.array(chunk[name][draw], order="C") for name in shapes}
+            for draw, state in enumerate(to_states(model, self.maps, chunk)):
                 figures = {ours: float(chunk[theirs][draw]) for theirs, ours in FIGURES.items()}
-                state = to_state(model, self.maps, parameters)
                 if model.likelihood.stan_integrates and model.mixture.covariance != "none":
                     draw_integrated(model, state, chain.rng)
-                else:
+                elif len(state.means) > 1 or model.mixture.covariance == "none":
                     draw_labels(model, state, component_fits(model, state), chain.rng)
                 log_likelihood, _ = model.likelihood.evaluate(state.coefficients, state.shared)
                 recorder.add(state, log_likelihood, **figures)
@@ -128,7 +126,7 @@ class StanSampler:
         shrink = 0.6 if batch.divergences > MAX_DIVERGENT_SHARE * batch.count / 2 else 1.0
         following = replace(
             chain,
-            parameters=parameters,
+            parameters={name: chunk[name][-1].copy() for name in shapes},
             inverse_metric=inverse_metric(model, self.maps, state),
             step_size=shrink * figures["step_size"],
         )
