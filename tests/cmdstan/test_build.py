@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import replace
@@ -150,3 +152,27 @@ def test_unwritable_cache_is_explained(tmp_path):
 def test_cache_may_have_spaces(tmp_path, monkeypatch):
     monkeypatch.setenv("PYBNP_CACHE", str(tmp_path / "my cache"))
     assert executable("main").read_text() == "finished\n"
+
+
+def test_processes_that_wait_on_a_killed_compile_build_it_once(tmp_path, wait_until):
+    (tmp_path / "one.stan").touch()
+    (stall := tmp_path / "tools/stall").touch()
+    script = (
+        "import pathlib; from pybnp.cmdstan import executable;"
+        "print(executable(pathlib.Path('one.stan')).read_text())"
+    )
+    options = {
+        "cwd": tmp_path,
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.STDOUT,
+        "text": True,
+    }
+    with subprocess.Popen([sys.executable, "-c", script], **options) as first:
+        wait_until((tmp_path / "tools/calls").exists)
+        others = [subprocess.Popen([sys.executable, "-c", script], **options) for _ in range(2)]
+        first.kill()
+    stall.unlink()
+    outputs = [other.communicate(timeout=60)[0] for other in others]
+    assert all("finished" in output for output in outputs), outputs
+    assert "".join(outputs).count("compiling") == 1
+    assert not list(tmp_path.glob("cache/programs/*/work.tmp"))
