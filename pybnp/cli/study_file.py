@@ -19,6 +19,7 @@ from pybnp.engines.settings import Settings
 from pybnp.errors import DataError
 from pybnp.model.heterogeneity import DP, HDP, FiniteMixture, Normal, Pooled
 from pybnp.model.prior import Prior
+from pybnp.paths import user_path
 from pybnp.tables.read import SUFFIXES, Data, open_text, read_table
 
 _KINDS = {"pooled": Pooled, "normal": Normal, "finite_mixture": FiniteMixture, "dp": DP, "hdp": HDP}
@@ -45,7 +46,7 @@ class _Files:
         check_keys(entry, read_table, f"in {key}", hidden=("columns", "optional", "ids", "by_line"))
         if not isinstance(entry["path"], str):
             raise DataError(f"{key} must be the name of a file, in quotes, not {given!r}.")
-        path = self.folder / Path(entry.pop("path")).expanduser()
+        path = self.folder / user_path(entry.pop("path"))
         self.seen.append(path)
         return read_table(path, columns(), optional=optional, ids=ids, **entry) if entry else path
 

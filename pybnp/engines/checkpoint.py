@@ -19,6 +19,7 @@ from pybnp.engines.recording import Batch, Records
 from pybnp.errors import warn_user
 from pybnp.model.model import State
 from pybnp.model.prior import BaseMeasure
+from pybnp.paths import user_path
 from pybnp.storage.atomic import FilePath, atomic_path
 from pybnp.storage.values import Encoder, decode
 
@@ -35,7 +36,7 @@ class Checkpoint:
     """
 
     def __init__(self, folder: FilePath | None = None, fingerprint: str = "") -> None:
-        self._folder = None if folder is None else Path(folder).expanduser().absolute()
+        self._folder = None if folder is None else user_path(folder).absolute()
         self._prefix = f"pybnp-{fingerprint[:16]}-"
         self._unwritten: dict[str, Any] = {}
         self._started = time.monotonic()

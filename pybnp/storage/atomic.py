@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from pybnp.paths import user_path
+
 FilePath = str | os.PathLike[str]
 
 
@@ -17,7 +19,7 @@ def atomic_path(path: FilePath, overwrite: bool = False) -> Iterator[Path]:
     Missing folders are made. An existing file raises `FileExistsError` unless `overwrite`.
     """
     # A link is followed, so that it is the file behind it that gets replaced.
-    target = Path(path).expanduser().resolve()
+    target = user_path(path).resolve()
     if target.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Name a file in it.")
     if target.exists() and not overwrite:

@@ -12,6 +12,7 @@ import xarray as xr
 
 import pybnp
 from pybnp.errors import DataError
+from pybnp.paths import user_path
 from pybnp.storage.atomic import FilePath, atomic_path
 from pybnp.storage.migrations import FORMAT, upgraded
 from pybnp.storage.values import Encoder, decode
@@ -56,7 +57,7 @@ def write(
 
 def read(path: FilePath, holds: str, classes: Mapping[str, type]) -> Any:
     """The value in a file that `write` made. Any other file raises a `DataError` that says why."""
-    file = Path(path).expanduser()
+    file = user_path(path)
     if not file.is_file():
         inside = f" Did you mean {file / 'fit.nc'}?" if (file / "fit.nc").is_file() else ""
         raise DataError(f"There is no file {str(file)!r}.{inside}")

@@ -14,6 +14,7 @@ import charset_normalizer
 import pandas as pd
 
 from pybnp.errors import DataError
+from pybnp.paths import user_path
 from pybnp.tables.cells import Cells, listing, missing_column
 from pybnp.tables.ids import key
 from pybnp.tables.spelling import type_columns
@@ -47,7 +48,7 @@ def read_table(
     With `by_line`, the index holds the file's line numbers, and a last line that stops short of the
     header is refused as cut off.
     """
-    file = Path(path).expanduser()
+    file = user_path(path)
     needed, optional, ids = (
         [names] if isinstance(names, str) else list(names) for names in (columns, optional, ids)
     )

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import pandas as pd
 
 from pybnp.arrays import Ints
 from pybnp.errors import DataError
+from pybnp.paths import user_path
 from pybnp.tables.cells import Cells, listing
 from pybnp.tables.cho import parse_cho
 from pybnp.tables.coding import NOT_SHOWN
@@ -94,7 +94,7 @@ def read_cho(
     `attributes` names them in order, in place of `attribute_1` and so on. The other arguments and
     `.attrs` are as for `read_sawtooth`. The columns `extra_1`, ... and `seconds` are carried along.
     """
-    file = Path(path).expanduser()
+    file = user_path(path)
     tasks, codes = parse_cho(file)
     names = [f"attribute_{number + 1}" for number in range(codes.shape[1])]
     if attributes is not None:

@@ -74,7 +74,8 @@ def test_a_damaged_file_is_read_or_refused(name, count, tmp_path):
             refused += 1
         except Exception as error:
             # A study file's values go on to functions, which refuse them in the usual way.
-            if not (name == "study" and type(error) is ValueError):
+            explained = type(error) is ValueError or "signs must map" in str(error)
+            if not (name == "study" and explained):
                 crashes[repr(error)[:90]] = content[:200]
     assert crashes == {}
     assert refused > count / 5

@@ -76,3 +76,9 @@ def test_both_engines_in_a_running_jupyter_kernel():
             )
             assert reply["content"]["status"] == "ok", reply["content"]
             assert "True" in "".join(message["content"].get("text", "") for message in shown)
+
+
+def test_a_file_whose_name_starts_with_a_tilde(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("~copy.csv").write_text("x,y\n1,2\n")
+    assert bnp.read_table("~copy.csv").to_dict("list") == {"x": [1], "y": [2]}
