@@ -16,7 +16,7 @@ from pybnp.errors import DataError
 from pybnp.plots import rates as rate_plots
 from pybnp.rates.posterior import RatesPosterior
 from pybnp.rates.table import CountLayout, CountRows, Counts
-from pybnp.results.diagnostics import Diagnostics, verdict_table
+from pybnp.results.diagnostics import Diagnostics
 from pybnp.results.fit import Specification
 from pybnp.results.intervals import bounds, describe
 from pybnp.results.outputs import Outputs
@@ -55,20 +55,9 @@ class RatesFit(Outputs):
     @cached_property
     def diagnostics(self) -> Diagnostics:
         """The verdict on convergence: `.converged`, `.engine` and the figures behind it."""
-        posterior, verdict = self.posterior, self.posterior.verdict
-        axes: dict[str, list[pd.Index]] = {name: [self.terms] for name in verdict.rhat}
-        return Diagnostics(
-            converged=not verdict.failures,
-            engine=posterior.engine,
-            reason=posterior.reason,
-            chains=posterior.n_chains,
-            draws=posterior.draws_per_chain,
-            max_rhat=verdict.max_rhat,
-            min_ess=verdict.min_ess,
-            divergent_share=verdict.divergent_share,
-            failures=tuple(verdict.failures),
-            table=verdict_table(verdict, axes | {"log_likelihood": [], "shared": [self._shared]}),
-        )
+        axes = {name: [self.terms] for name in self.posterior.verdict.rhat}
+        axes |= {"log_likelihood": [], "shared": [self._shared]}
+        return Diagnostics.of(self.posterior, axes)
 
     def coefficients(self, level: float = 0.95) -> pd.DataFrame:
         """`mean`, `sd`, `lower` and `upper` of the population's mean rate."""

@@ -1,6 +1,8 @@
 """The verdict on convergence, and the figures behind it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +25,26 @@ class Diagnostics:
     divergent_share: float
     failures: tuple[str, ...]
     table: pd.DataFrame = field(repr=False, compare=False)
+
+    @classmethod
+    def of(
+        cls, posterior: Any, axes: dict[str, list[pd.Index]], further: Sequence[str] = ()
+    ) -> "Diagnostics":
+        """A mixture's or a rates model's verdict, with any `further` failures of the fit's own."""
+        verdict = posterior.verdict
+        failures = (*verdict.failures, *further)
+        return cls(
+            converged=not failures,
+            engine=posterior.engine,
+            reason=posterior.reason,
+            chains=posterior.n_chains,
+            draws=posterior.draws_per_chain,
+            max_rhat=verdict.max_rhat,
+            min_ess=verdict.min_ess,
+            divergent_share=verdict.divergent_share,
+            failures=failures,
+            table=verdict_table(verdict, axes),
+        )
 
     def warn(self) -> None:
         """Raise a `ConvergenceWarning` unless the fit has converged."""

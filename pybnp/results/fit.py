@@ -16,7 +16,7 @@ from pybnp.model.population import mixture_covariance
 from pybnp.plots import profiles, shrinkage
 from pybnp.plots.density import plot_density
 from pybnp.results.contrasts import contrast
-from pybnp.results.diagnostics import Diagnostics, verdict_table
+from pybnp.results.diagnostics import Diagnostics
 from pybnp.results.intervals import describe
 from pybnp.results.marginals import density_table
 from pybnp.results.outputs import Outputs
@@ -80,22 +80,11 @@ class Fit(Outputs):
     @cached_property
     def diagnostics(self) -> Diagnostics:
         """The verdict on convergence: `.converged`, `.engine` and the figures behind it."""
-        posterior, verdict = self.posterior, self.posterior.verdict
-        failures = verdict.failures
+        failures = []
         if disputed := self.segmentation.disputed:
             failures.append(f"the chains disagree on whether segments {disputed} exist")
-        return Diagnostics(
-            converged=not failures,
-            engine=posterior.engine,
-            reason=posterior.reason,
-            chains=posterior.n_chains,
-            draws=posterior.draws_per_chain,
-            max_rhat=verdict.max_rhat,
-            min_ess=verdict.min_ess,
-            divergent_share=verdict.divergent_share,
-            failures=tuple(failures),
-            table=verdict_table(verdict, trace_axes(posterior, self.terms, self.units)),
-        )
+        axes = trace_axes(self.posterior, self.terms, self.units)
+        return Diagnostics.of(self.posterior, axes, failures)
 
     @property
     def notes(self) -> tuple[str, ...]:
