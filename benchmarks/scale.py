@@ -48,8 +48,8 @@ def watching_memory() -> Iterator[list[float]]:
 
 
 def whole_fit(name: str, seed: int) -> None:
-    function, generate, _ = STUDIES[name]
-    simulation, seconds = generate(seed=seed), {}
+    function, generate, n_units = STUDIES[name]
+    simulation, seconds = generate(n_units, seed=seed), {}
 
     def timed(step: str, work: Callable[[], Any]) -> Any:
         start = time.perf_counter()

@@ -46,7 +46,9 @@ def random_model(study, rng):
     p, n = model.n_terms, model.n_units
     root = np.tril(rng.normal(0, 0.3, (p, p))) + 1.5 * np.eye(p)
     base = BaseMeasure(rng.normal(0, 0.3, p), 0.6, p + 2.5, root @ root.T, np.linspace(0.5, 2, p))
-    model = replace(model, base=base)
+    # One structure keeps its scale fixed, as a stated prior does.
+    fixed = model.mixture.concentrations[0] == 1.7
+    model = replace(model, base=replace(base, stretch_sd=0.0 if fixed else 0.7))
     whitener = np.diag(rng.uniform(0.7, 1.4, p))
     if model.mixture.covariance != "diagonal":
         whitener += np.tril(rng.normal(0, 0.3, (p, p)), -1)
@@ -65,6 +67,7 @@ def random_parameters(model, maps, rng):
         "white_mean": (k, p),
         "root_log_diagonal": (spread, p),
         "root_below": (spread, p * (p - 1) // 2 if mixture.covariance == "full" else 0),
+        "log_stretch": (p if spread and model.base.stretch_sd else 0,),
         "white_effects": (len(model.covariates), p),
         "breaks": (k - 1,),
         "mix_raw": (0 if mixture.markets == "same" else j, k),
@@ -153,6 +156,10 @@ def naive_log_density(model, maps, parameters, unit_terms, shared_prior, integra
     total = _weights_prior(model, state, parameters) + shared_prior(state.shared)
     total += stats.norm(0, model.base.effect_sd).logpdf(state.effects).sum()
     free = np.hstack([parameters["root_log_diagonal"], parameters["root_below"]])
+    if len(parameters["log_stretch"]):
+        total += stats.norm(0, model.base.stretch_sd).logpdf(parameters["log_stretch"]).sum()
+        stretch = np.diag(np.exp(parameters["log_stretch"]))
+        model = replace(model, base=replace(model.base, scale=stretch @ model.base.scale @ stretch))
     fits = []
     for k, mean in enumerate(state.means):
         total += _component_prior(model, maps, mean, free[k] if len(free) else None)

@@ -1,5 +1,7 @@
 """Parameters drawn straight from the prior, naively, to check that samplers give it back."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import stats
 
@@ -37,6 +39,9 @@ def draw_state(mixture, base, market, covariates, rng):
         type_weights = sticks(types, mixture.n_mixes, rng)
         mixes = rng.choice(mixture.n_mixes, n_markets, p=type_weights)
     labels = (rows[mixes[market]].cumsum(axis=1)[:, :-1] < rng.random((len(market), 1))).sum(axis=1)
+    log_stretch = rng.normal(0, base.stretch_sd * (mixture.covariance != "none"), p)
+    stretch = np.diag(np.exp(log_stretch))
+    base = replace(base, scale=stretch @ base.scale @ stretch)
     roots = np.array([component_root(base, mixture.covariance, rng) for _ in range(count)])
     means = base.mean + (roots @ rng.normal(size=(count, p, 1)))[..., 0] / np.sqrt(base.kappa)
     effects = rng.normal(0, base.effect_sd, (len(covariates), p))
@@ -47,6 +52,7 @@ def draw_state(mixture, base, market, covariates, rng):
         labels=labels,
         means=means,
         roots=np.linalg.cholesky(np.linalg.inv(roots @ roots.swapaxes(1, 2))),
+        log_stretch=log_stretch,
         effects=effects,
         log_top_weights=np.log(weights + 1e-300),
         log_mixes=np.log(rows + 1e-300),

@@ -25,7 +25,7 @@ from pybnp.model.prior import BaseMeasure
 from pybnp.model.scale import Scale
 
 N, EACH, P = 20, 4, 2
-BASE = BaseMeasure(np.array([0.3, -0.2]), 0.5, 8.0, np.array([[2.0, 0.5], [0.5, 1.5]]), 0.5)
+BASE = BaseMeasure(np.array([0.3, -0.2]), 0.5, 8.0, np.array([[2.0, 0.5], [0.5, 1.5]]), 0.5, 0.4)
 NOISE_PRIOR = (4.0, 2.0)
 MARKET = np.arange(N) * 4 // N
 COVARIATES = np.linspace(-1, 1, N)[None]

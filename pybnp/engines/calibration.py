@@ -27,6 +27,9 @@ _SCALE_PRIOR = (1.5, 0.1)
 # A few noisy effects understate their own size, and most of it lies in one or two. A prior of just
 # that size would shrink those too far for their intervals to hold.
 _EFFECT_ROOM = 2.0
+# The runs only estimate each term's spread, and a prior fixed at that estimate would leave its
+# error out of every interval. This is several times that error, in logs.
+_STRETCH_SD = 0.5
 
 
 def vague_base(n_terms: int) -> BaseMeasure:
@@ -61,7 +64,8 @@ def calibrate(
             base = BaseMeasure.centred_on(mean, total, 0.01, p + 1.0)
         else:
             base = _mixture_base(model, origin, mean, total, on_sweep)
-    return replace(base, effect_sd=model.base.effect_sd), origin
+    stretch_sd = _STRETCH_SD if model.likelihood.observed is None else 0.0
+    return replace(base, effect_sd=model.base.effect_sd, stretch_sd=stretch_sd), origin
 
 
 def _one_segment(

@@ -44,11 +44,26 @@ class Model:
         """The prior precisions of the (q, p) effects, flattened."""
         return np.resize(np.power(self.base.effect_sd, -2.0), len(self.covariates) * self.n_terms)
 
+    @property
+    def freedom(self) -> float:
+        """The degrees of freedom of a segment's precision, or of each entry of a diagonal one."""
+        return self.base.nu - (self.n_terms - 1) * (self.mixture.covariance == "diagonal")
+
+    @property
+    def stretches(self) -> bool:
+        """Whether the base measure's scale is learned."""
+        return self.base.stretch_sd > 0 and self.mixture.covariance != "none"
+
+    def stretch_precision(self, n_components: int) -> Floats:
+        """How firmly this many components and the prior hold each term's log stretch, (p,)."""
+        each = self.freedom + self.base.scale.diagonal() * self.prior_precision.diagonal()
+        return n_components * each + self.base.stretch_sd**-2
+
     @cached_property
     def prior_precision(self) -> Floats:
         """A typical segment precision under the prior, (p, p)."""
         if self.mixture.covariance == "diagonal":
-            return np.diag((self.base.nu - self.n_terms + 1) / np.diag(self.base.scale))
+            return np.diag(self.freedom / np.diag(self.base.scale))
         return self.base.precision
 
 
@@ -63,6 +78,7 @@ class State:
     labels: Ints  # (n,) each unit's component
     means: Floats  # (k, p)
     roots: Floats  # (k, p, p) lower Cholesky factors of the components' precisions
+    log_stretch: Floats  # (p,) of the base measure's scale
     effects: Floats  # (q, p) of the unit covariates
     log_top_weights: Floats  # (k,)
     log_mixes: Floats  # (j, k)

@@ -19,8 +19,9 @@ EFFECT_SD = 2.5
 
 @dataclass(frozen=True)
 class BaseMeasure:
-    """Sigma ~ InvWishart(nu, scale) and mu | Sigma ~ Normal(mean, Sigma / kappa), standardised.
+    """Sigma ~ InvWishart(nu, ...) and mu | Sigma ~ Normal(mean, Sigma / kappa), standardised.
 
+    Sigma's scale is D `scale` D, where the diagonal D stretches each term by a learned factor.
     A diagonal Sigma has independent variances with the same margins. Where segments have no
     covariance, Sigma is `scale / nu` in the prior of mu and plays no other part.
     """
@@ -31,6 +32,8 @@ class BaseMeasure:
     scale: Floats
     effect_sd: Floats | float = EFFECT_SD
     """The prior SD of a unit covariate's effect, on each term or on all."""
+    stretch_sd: float = 0.0
+    """The prior SD of log D. At zero, `scale` is fixed."""
 
     @classmethod
     def centred_on(
@@ -44,6 +47,10 @@ class BaseMeasure:
         """The measure for segments without covariance, whose means have covariance `spread`."""
         nu = len(mean) + 2.0
         return cls(mean, kappa, nu, nu * kappa * spread)
+
+    def stretched(self, log_stretch: Floats) -> Floats:
+        """D `scale` D."""
+        return self.scale * np.exp(log_stretch[:, None] + log_stretch)
 
     @property
     def precision(self) -> Floats:
@@ -93,7 +100,7 @@ class Prior:
             scale = np.diag(scale) if scale.ndim == 1 else scale
             if not np.allclose(scale, scale.T) or np.linalg.eigvalsh(scale).min() <= 0:
                 raise ValueError("The prior's scale must be symmetric and positive definite.")
-            base = replace(base, scale=standardise.covariance_to_user(scale))
+            base = replace(base, scale=standardise.covariance_to_user(scale), stretch_sd=0.0)
         return base
 
 

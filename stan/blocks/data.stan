@@ -13,11 +13,12 @@ array[n_units] int<lower=1, upper=n_markets> market;
 int<lower=0> n_covariates;
 matrix[n_covariates, n_units] covariates;
 
-// Sigma ~ InvWishart(base_nu, base_scale), mu ~ Normal(base_mean, Sigma / base_kappa).
+// Sigma ~ InvWishart(base_nu, D base_scale D), mu ~ Normal(base_mean, Sigma / base_kappa).
 vector[n_terms] base_mean;
 real<lower=0> base_kappa;
 real<lower=n_terms - 1> base_nu;
 cov_matrix[n_terms] base_scale;
+real<lower=0> base_stretch_sd; // of the logs of the diagonal D, or 0 for D = I
 vector<lower=0>[n_terms] effect_sd; // of each covariate's effect on that term
 // Top weights, mixes, types: the concentration, or 0 to learn it from Gamma(shape, rate).
 vector<lower=0>[3] fixed_concentration;

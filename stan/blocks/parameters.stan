@@ -3,6 +3,7 @@ matrix[n_latent, n_terms] unit_raw;
 array[n_components] vector[n_terms] white_mean;
 array[n_spread] vector[n_terms] root_log_diagonal;
 array[n_spread] vector[n_below] root_below;
+vector[n_stretched] log_stretch;
 matrix[n_covariates, n_terms] white_effects;
 vector[n_components - 1] breaks;
 matrix[markets > 0 ? n_mixes : 0, n_components] mix_raw;

@@ -1,4 +1,15 @@
 // Closes a model block: adds the likelihood in `fits`, the mixture and all its priors.
+matrix[n_terms, n_terms] stretcher = whitener;
+for (a in 1 : n_stretched) {
+  real stretch = exp(log_stretch[a]);
+  for (b in 1 : a) {
+    stretcher[a, b] *= stretch;
+  }
+  target += n_spread * freedom[1] * log_stretch[a] - 0.5 * square(log_stretch[a] / base_stretch_sd);
+}
+// The base measure acts on a component like kappa units at its mean, with this sum of squares.
+matrix[n_terms, n_terms] squares = quad_form(base_scale, stretcher);
+
 matrix[n_pairs, n_components] polynomials;
 for (k in 1 : n_components) {
   if (covariance == 0) {
@@ -13,8 +24,11 @@ for (k in 1 : n_components) {
     // The normal-inverse-Wishart prior, with the Jacobian from the precision to its root.
     for (n in 1 : n_pairs) {
       polynomials[n, k] = polynomial[n];
-      target += base_moments[n] * polynomial[n];
+      if (pairs[n, 2] > 0) {
+        target += squares[pairs[n, 1], pairs[n, 2]] * polynomial[n];
+      }
     }
+    target += base_kappa * polynomial[1];
     for (a in 1 : n_terms) {
       polynomials[1, k] += root_log_diagonal[k, a];
       target += (freedom[a] + 1) * root_log_diagonal[k, a];

@@ -2,6 +2,7 @@
 int n_latent = rows(unit_centre);
 int n_spread = covariance > 0 ? n_components : 0;
 int n_below = covariance == 2 ? (n_terms * (n_terms - 1)) %/% 2 : 0;
+int n_stretched = covariance > 0 && base_stretch_sd > 0 ? n_terms : 0;
 // Summed-out coefficients need the likelihood under every component; otherwise one serves.
 int n_candidates = coefficient_role == 2 ? n_components : 1;
 
@@ -43,12 +44,9 @@ matrix[n_terms, n_pairs] first_of_pair;
 matrix[n_terms, n_pairs] second_of_pair;
 matrix[n_units, n_pairs] first_is_one;
 matrix[n_units, n_pairs] second_is_one;
-// The base measure acts on a component like kappa units at its mean, with this sum of squares.
-vector[n_pairs] base_moments;
 for (n in 1 : n_pairs) {
   int a = pairs[n, 1];
   int b = pairs[n, 2];
-  base_moments[n] = b > 0 ? white_scale[a, b] : base_kappa * (a == 0);
   for (c in 1 : n_terms) {
     first_of_pair[c, n] = a > 0 ? whitener[c, a] : 0;
     second_of_pair[c, n] = b > 0 ? whitener[c, b] : 0;

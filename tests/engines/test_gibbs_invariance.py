@@ -16,7 +16,7 @@ from pybnp.model.scale import Scale
 
 N, P = 6, 2
 BASE = BaseMeasure(
-    np.array([0.5, -1.0]), 0.7, 6.0, np.array([[4.0, 1.5], [1.5, 2.0]]), np.array([1.0, 3.0])
+    np.array([0.5, -1.0]), 0.7, 6.0, np.array([[4.0, 1.5], [1.5, 2.0]]), np.array([1.0, 3.0]), 0.6
 )
 MARKET = np.array([0, 0, 0, 1, 1, 2])
 COVARIATES = np.array([[-0.3, 0.1, 0.2, 0.0, 0.3, -0.3]])
@@ -41,8 +41,9 @@ class Noisy(Likelihood):
         return 0.0
 
 
-def features(coefficients, labels, mixes, concentrations):
-    first, second = coefficients[:, 0], coefficients[:, 3]
+def features(state):
+    labels, mixes = state.labels, state.market_mix
+    first, second = state.coefficients[:, 0], state.coefficients[:, 3]
     return [
         *np.tanh(first / 2),
         *np.tanh((first - BASE.mean) / 2) ** 2,
@@ -52,13 +53,14 @@ def features(coefficients, labels, mixes, concentrations):
         labels[0] == labels[3],
         labels[0] == 0,
         mixes[0] == mixes[1],
-        *np.log(concentrations),
+        *np.log(state.concentrations),
+        *state.log_stretch,
+        *state.log_stretch**2,
     ]
 
 
 def from_the_prior(mixture, rng):
-    state = draw_state(mixture, BASE, MARKET, COVARIATES, rng)
-    return features(state.coefficients, state.labels, state.market_mix, state.concentrations)
+    return features(draw_state(mixture, BASE, MARKET, COVARIATES, rng))
 
 
 def gaps(heterogeneity, n_sweeps):
@@ -71,8 +73,7 @@ def gaps(heterogeneity, n_sweeps):
         likelihood.values = chain.state.coefficients + 2 * rng.normal(size=(P, N))
         chain.refresh(model)
         sweep(model, chain)
-        state = chain.state
-        return features(state.coefficients, state.labels, state.market_mix, state.concentrations)
+        return features(chain.state)
 
     for _ in tuning(model, chain, 100):
         step()

@@ -23,6 +23,7 @@ class Chain:
     unit_steps: Leapfrog
     component_steps: Leapfrog
     effect_steps: Leapfrog
+    stretch_steps: Leapfrog
     adaptation: float = 0.0
     proposal: Floats | None = None  # of independent moves, where they replace the sweep
 
@@ -39,6 +40,7 @@ class Chain:
             Leapfrog.untuned(3, model.n_units),
             Leapfrog.untuned(2),
             Leapfrog.untuned(2),
+            Leapfrog.untuned(1),
         )
 
     def refresh(self, model: Model) -> None:

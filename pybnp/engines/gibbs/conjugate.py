@@ -19,7 +19,7 @@ def draw_components(model: Model, state: State, rng: np.random.Generator) -> Non
     freedom = base.nu + moments[:, p, p, None] - (np.full(p, p - 1) if diagonal else np.arange(p))
     offsets, state.roots = _normal_wishart(
         moments,
-        base.scale,
+        base.stretched(state.log_stretch),
         base.kappa,
         diagonal,
         rng.chisquare(freedom),

@@ -19,6 +19,7 @@ class PointMaps:
 
     def __init__(self, model: Model, state: State) -> None:
         self._model, self._state = model, state
+        self._scale = model.base.stretched(state.log_stretch)
         self.maps, self.free = state.means[:, :, None], np.ones((model.n_terms, 1), dtype=bool)
 
     @property
@@ -76,7 +77,7 @@ class DiagonalMaps(PointMaps):
     def prior(self, maps: Floats) -> tuple[Floats, Floats]:
         base = self._model.base
         offsets, sds = maps[:, :, 0] - base.mean, maps[:, :, 1]
-        squares = (np.diag(base.scale) + base.kappa * offsets**2) / sds**2
+        squares = (np.diag(self._scale) + base.kappa * offsets**2) / sds**2
         power = base.nu + 3 - self._model.n_terms
         pull = np.stack([-base.kappa * offsets / sds**2, (squares - power) / sds], axis=2)
         return -(power * np.log(sds) + squares / 2).sum(axis=1), pull
@@ -108,7 +109,7 @@ class FullMaps(PointMaps):
         base, terms = self._model.base, np.arange(self._model.n_terms)
         offsets, roots = maps[:, :, :1] - base.mean[:, None], self._roots(maps)
         precisions = roots @ roots.swapaxes(1, 2)
-        product = precisions @ (base.scale + base.kappa * offsets * offsets.swapaxes(1, 2))
+        product = precisions @ (self._scale + base.kappa * offsets * offsets.swapaxes(1, 2))
         # The inverse Wishart's determinant, the mean's, and the Jacobian from Sigma to U.
         powers, diagonals = base.nu + 2 + terms[::-1], roots[:, terms, terms]
         pull = np.concatenate([-base.kappa * precisions @ offsets, product @ roots], axis=2)

@@ -45,6 +45,7 @@ def pooled_start(model: Model, rng: np.random.Generator) -> Chain:
         labels=np.zeros(n, dtype=np.int64),
         means=mean[None],
         roots=np.linalg.cholesky(model.prior_precision)[None],
+        log_stretch=np.zeros(p),
         effects=np.zeros((len(model.covariates), p)),
         log_top_weights=np.zeros(1),
         log_mixes=np.zeros((1, 1)),

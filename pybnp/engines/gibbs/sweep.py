@@ -7,6 +7,7 @@ import numpy as np
 from pybnp.engines.gibbs.chain import Chain, curvature
 from pybnp.engines.gibbs.conjugate import draw_components, draw_effects
 from pybnp.engines.gibbs.noncentred import move_components, move_effects
+from pybnp.engines.gibbs.stretch import update_stretch
 from pybnp.engines.gibbs.units import update_units
 from pybnp.engines.gibbs.weights import update_weights
 from pybnp.model.labels import component_fits, draw_integrated, draw_labels
@@ -33,6 +34,8 @@ def sweep(model: Model, chain: Chain) -> None:
         chain.refresh(model)
     if several:
         update_weights(model, state, rng)
+    if model.stretches:
+        update_stretch(model, chain)
     if spread:
         draw_components(model, state, rng)
     if spread and len(model.covariates):

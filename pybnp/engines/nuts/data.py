@@ -79,6 +79,7 @@ def stan_data(model: Model, preconditioner: Preconditioner) -> dict[str, Any]:
         "base_kappa": base.kappa,
         "base_nu": base.nu,
         "base_scale": (base.scale + base.scale.T) / 2,
+        "base_stretch_sd": base.stretch_sd,
         "effect_sd": np.resize(base.effect_sd, model.n_terms),
         "fixed_concentration": [fixed or 0.0 for fixed in mixture.concentrations],
         "concentration_prior": CONCENTRATION_PRIORS,

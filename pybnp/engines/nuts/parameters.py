@@ -34,6 +34,7 @@ def to_parameters(model: Model, maps: Preconditioner, state: State) -> Parameter
         "white_mean": (state.means - model.base.mean) @ maps.whitener,
         "root_log_diagonal": np.log(roots.diagonal(axis1=1, axis2=2)),
         "root_below": roots[:, *_below(model)],
+        "log_stretch": state.log_stretch[: p * model.stretches],
         "white_effects": state.effects @ maps.whitener,
         "breaks": _breaks(state.log_top_weights),
         "mix_raw": mix_raw,
@@ -65,6 +66,7 @@ def to_states(model: Model, maps: Preconditioner, draws: Parameters) -> Iterator
     by_draw = {
         "means": model.base.mean + draws["white_mean"] @ unwhitener,
         "roots": roots,
+        "log_stretch": draws["log_stretch"] if model.stretches else np.zeros((n_draws, p)),
         "effects": draws["white_effects"] @ unwhitener,
         "log_top_weights": log_top_weights,
         "log_mixes": log_mixes,
@@ -111,6 +113,7 @@ def inverse_metric(model: Model, maps: Preconditioner, state: State) -> Floats:
         "white_mean": maps.mean_variance / (sizes[:, None] + base.kappa * bool(len(spread))),
         "root_log_diagonal": 0.5 / spread.diagonal(axis1=1, axis2=2),
         "root_below": 1 / spread[:, *_below(model)],
+        "log_stretch": 1 / model.stretch_precision(count) if model.stretches else 1.0,
         "white_effects": maps.mean_variance / n,
         "breaks": _break_variances(held),
         "mix_raw": 1 / (1 + shapes + mix_counts),
