@@ -1,11 +1,8 @@
 """Held-out log density on public data, beside scikit-learn and bayesm, by cross-validation."""
 
-import argparse
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
-from peers import peer_table, run_peer
+from peers import command_line, peer_table, run_peer
 from sklearn.mixture import BayesianGaussianMixture
 
 import pybnp as bnp
@@ -39,10 +36,7 @@ def fold_scores(
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="+", choices=list(CASES))
-    parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
-    parser.add_argument("--rscript", default="Rscript", help="an R with bayesm and MCMCpack")
+    parser = command_line(__doc__, CASES)
     parser.add_argument("--folds", type=int, default=5)
     options = parser.parse_args()
     for name in options.cases:

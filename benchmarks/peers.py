@@ -1,8 +1,10 @@
 """Runs bayesm and MCMCpack through peer.R, one chain on each core."""
 
+import argparse
 import os
 import subprocess
 import tempfile
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +18,15 @@ class PeerRun:
     seconds: float
     draws: np.ndarray  # (chain, draw, quantity)
     log_scores: np.ndarray
+
+
+def command_line(description: str | None, cases: Iterable[str]) -> argparse.ArgumentParser:
+    """The arguments of every benchmark that runs beside a peer."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("cases", nargs="+", choices=list(cases))
+    parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
+    parser.add_argument("--rscript", default="Rscript", help="an R with bayesm and MCMCpack")
+    return parser
 
 
 def peer_table(design: np.ndarray, holdout: np.ndarray, unit=1, task=1, y=0) -> pd.DataFrame:

@@ -1,14 +1,12 @@
 """Effective draws per second of wall time, beside the peer in the same run."""
 
-import argparse
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from cases import CASES, Case
-from peers import run_peer
+from peers import command_line, run_peer
 
 import pybnp as bnp
 from pybnp import arviz_bridge, cmdstan
@@ -42,10 +40,7 @@ def ours(case: Case, engine: str, draws: int, seed: int) -> tuple[float, np.ndar
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="+", choices=list(CASES))
-    parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
-    parser.add_argument("--rscript", default="Rscript", help="an R with bayesm and MCMCpack")
+    parser = command_line(__doc__, CASES)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--gibbs-draws", type=int, default=4000)
     parser.add_argument("--stan-draws", type=int, default=750)

@@ -68,18 +68,25 @@ def expand(blocks: Floats) -> Floats:
     return matrices
 
 
-def cholesky(matrices: Floats, added: Floats | None = None, dtype: type = np.float64) -> Floats:
+def cholesky(
+    matrices: Floats,
+    added: Floats | None = None,
+    group: Ints | None = None,
+    dtype: type = np.float64,
+) -> Floats:
     """Lower Cholesky factors of (p, p, n) or `compact` matrices; NaN if not positive definite.
 
-    One matrix may be `added` to all of them first.
+    One matrix may be `added` to all of them first or, of (p, p, g), that of each one's `group`.
     """
     factor: Floats = np.zeros(matrices.shape, dtype)
-    fill_cholesky(matrices, np.zeros(matrices.shape[:2]) if added is None else added, factor)
+    added = np.zeros(matrices.shape[:2]) if added is None else added
+    group = np.zeros(0, np.int64) if group is None else group
+    fill_cholesky(matrices, np.ascontiguousarray(np.atleast_3d(added)), group, factor)
     return factor
 
 
 @kernel
-def fill_cholesky(matrices: Floats, added: Floats, factor: Floats) -> None:
+def fill_cholesky(matrices: Floats, added: Floats, group: Ints, factor: Floats) -> None:
     """`cholesky` for compiled callers. It takes a few units at a time, to stay in the cache."""
     p, width, n = matrices.shape
     own = np.empty((width, width, min(n, _RUN)))
@@ -89,8 +96,13 @@ def fill_cholesky(matrices: Floats, added: Floats, factor: Floats) -> None:
             for a in range(width):
                 for b in range(a + 1):
                     rest, extra = own[a, b], added[block + a, b]
+                    if len(extra) == 1:
+                        rest[:count] = extra[0]
+                    else:
+                        for i in range(count):
+                            rest[i] = extra[np.uint64(group[first + np.uint64(i)])]
                     for i in range(count):
-                        rest[i] = matrices[block + a, b, first + np.uint64(i)] + extra
+                        rest[i] += matrices[block + a, b, first + np.uint64(i)]
                     for c in range(b):
                         for i in range(count):
                             rest[i] -= own[a, c, i] * own[b, c, i]
@@ -122,6 +134,19 @@ def solve(factor: Floats, right: Floats, transposed: bool) -> Floats:
         for i in range(n):
             solution[a, i] = rest[i] / factor[a, a - block, i]
     return solution
+
+
+@kernel
+def times_transposed(matrices: Floats, vectors: Floats) -> Floats:
+    """M' x, for (p, p, n) or `compact` matrices and (p, n) vectors."""
+    p, width, n = matrices.shape
+    result = np.zeros((p, n))
+    for a in range(p):
+        block = a - a % width
+        for b in range(width):
+            for i in range(n):
+                result[block + b, i] += matrices[a, b, i] * vectors[a, i]
+    return result
 
 
 @kernel

@@ -4,7 +4,7 @@ from pybnp.cmdstan.build import executable
 from pybnp.cmdstan.density import log_density
 from pybnp.cmdstan.doctor import describe
 from pybnp.cmdstan.inputs import write_json
-from pybnp.cmdstan.output import read_adaptation, read_draws
+from pybnp.cmdstan.output import read_draws
 from pybnp.cmdstan.probe import Toolchain
 from pybnp.cmdstan.process import run
 from pybnp.cmdstan.sources import read_sources
@@ -17,7 +17,6 @@ __all__ = [
     "executable",
     "find_toolchain",
     "log_density",
-    "read_adaptation",
     "read_draws",
     "read_sources",
     "run",

@@ -27,6 +27,8 @@ _COMMON = (
 _GCC_BOOKKEEPING = ("-ftrack-macro-expansion=0", "--param=ggc-min-heapsize=1048576")
 # The log density is one huge function, instantiated 16 times.
 _GCC_INLINING = ("--param=large-function-growth=20", "--param=inline-unit-growth=10")
+# Optimizing at link time takes less work in all, and shares it between cores.
+_GCC_LINK_TIME = ("-flto=4",)
 _NATIVE = ("-march=native", "-mtune=native")
 # The program names none of the allocator's symbols, so the linker would otherwise drop it.
 _TBB_ALLOCATOR = ("-Wl,--push-state,--no-as-needed", "-ltbbmalloc_proxy", "-Wl,--pop-state")
@@ -48,10 +50,11 @@ def flags_for(toolchain: Toolchain) -> Flags:
     program = ("-O2", *common, *(_GCC_INLINING if gcc else ()))
     if sys.platform != "linux" or platform.machine() != "x86_64" or not _has_allocator(toolchain):
         return Flags(program)
+    late = _GCC_LINK_TIME if gcc else ()
     return Flags(
-        program=(*program, *_NATIVE),
+        program=(*program, *_NATIVE, *late),
         main=("-O1", *common, *_NATIVE),
-        link=_TBB_ALLOCATOR,
+        link=(*late, "-O2", *_NATIVE, *_TBB_ALLOCATOR),
         processor=_processor(),
     )
 

@@ -36,19 +36,6 @@ def read_draws(
         yield _parse(csv_path, chunk, len(names), spans, variables)
 
 
-def read_adaptation(csv_path: Path) -> tuple[float, Floats]:
-    """The step size and the diagonal of the inverse metric that warm-up ended with."""
-    lines = _lines(csv_path)
-    for line in lines:
-        if line.startswith(b"# Step size = "):
-            title, diagonal = next(lines, b""), next(lines, b"")
-            if title.startswith(b"# Diagonal") and diagonal.endswith(b"\n"):
-                return float(line.partition(b"=")[2]), np.array(diagonal[1:].split(b","), float)
-    raise ToolchainError(
-        f"{csv_path} holds no step size and diagonal metric: warm-up was off or did not finish."
-    )
-
-
 def _lines(csv_path: Path) -> Iterator[bytes]:
     try:
         with csv_path.open("rb", buffering=1 << 20) as file:

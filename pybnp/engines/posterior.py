@@ -1,6 +1,5 @@
 """From a model to its posterior: calibrate, run a pilot, pick the engine, and sample."""
 
-import secrets
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
@@ -67,9 +66,9 @@ def sample(
     model: Model, prior: Prior, terms: tuple[str, ...], settings: Settings, checkpoint: Checkpoint
 ) -> Posterior:
     """Sample a model whose base measure is yet to be set."""
-    seed = settings.seed
-    if seed is None:
-        seed = checkpoint.recall("seed") or secrets.randbits(31)
+    seed = settings.chosen_seed()
+    if settings.seed is None:
+        seed = checkpoint.recall("seed") or seed
         checkpoint.keep("seed", seed)
     prior.applied_to(model.base, model.likelihood.scale, terms)
     with one_thread(), workers(settings.chains, settings.executor) as pool:

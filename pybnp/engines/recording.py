@@ -178,8 +178,7 @@ def _measure(model: Model, state: State, held: Floats, log_likelihood: Floats) -
         row["coef_mean"] = row["population_mean"]
         covariance = mixture_covariance(state, weights, likelihood.scale, mixture.covariance)
         row["coef_sd"] = np.sqrt(np.diag(covariance))
-        fits = state.normals(model).log_densities(state.residuals(model))
-        log_density = normalize(fits + state.unit_log_weights(model))[1]
+        log_density = normalize(state.log_densities(model) + state.unit_log_weights(model))[1]
         log_density -= np.linalg.slogdet(likelihood.scale.matrix)[1]
         row["log_likelihood"] = log_density.sum()
         # Points are sorted, so these lie across the data.

@@ -1,5 +1,6 @@
 """The arguments that every fit function takes to control sampling."""
 
+import secrets
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -31,6 +32,10 @@ class Settings:
     executor: Executor | None = None
     checkpoint: FilePath | None = None
     progress: bool = True
+
+    def chosen_seed(self) -> int:
+        """The stated seed, or else a fresh one."""
+        return secrets.randbits(31) if self.seed is None else int(self.seed)
 
     def __post_init__(self) -> None:
         if self.engine not in get_args(Engine):

@@ -15,6 +15,8 @@ import loky
 from loky.process_executor import TerminatedWorkerError
 
 _IDLE_SECONDS = 30
+# glibc would hand a large sweep's temporaries back to the system, only to fault them in again.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,9 @@ def workers(n_chains: int, executor: Executor | None) -> Iterator[Workers]:
         # A worker of multiprocessing.Pool may not start processes.
         if executor is None and count > 1 and not multiprocessing.current_process().daemon:
             # Unlike multiprocessing, loky needs no `__main__` guard in the user's script.
-            processes = loky.get_reusable_executor(count, timeout=_IDLE_SECONDS, initializer=_ready)
+            processes = loky.get_reusable_executor(
+                count, timeout=_IDLE_SECONDS, initializer=_ready, env=_KEEP_MEMORY
+            )
             # They start on the first task, and can import while this process finds the prior.
             processes.submit(int)
         try:

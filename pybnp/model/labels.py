@@ -10,11 +10,18 @@ from pybnp.numerics import cholesky, normalize, pick, solve, sum_by_group
 def component_fits(model: Model, state: State) -> Floats:
     """How well each component explains each unit, as (k, n) log densities."""
     if model.mixture.covariance != "none":
-        return state.normals(model).log_densities(state.residuals(model))
+        return state.log_densities(model)
     shifts = state.shifts(model.covariates) + np.zeros((model.n_terms, model.n_units))
     return np.array(
         [model.likelihood.evaluate(shifts + mean[:, None], state.shared)[0] for mean in state.means]
     )
+
+
+def type_scores(model: Model, state: State, fits: Floats) -> Floats:
+    """The (j, m) log chances of each market's type, less a constant, with the labels summed out."""
+    by_type = np.log(np.exp(state.log_mixes) @ normalize(fits)[0] + 1e-300)
+    by_market = sum_by_group(by_type, model.market, len(model.market_sizes))
+    return by_market + state.log_type_weights[:, None]
 
 
 def draw_labels(model: Model, state: State, fits: Floats, rng: np.random.Generator) -> None:
@@ -23,11 +30,8 @@ def draw_labels(model: Model, state: State, fits: Floats, rng: np.random.Generat
     Latent classes take their new class's coefficients.
     """
     if model.mixture.markets == "types":
-        n_markets = len(model.market_sizes)
-        by_type = np.log(np.exp(state.log_mixes) @ normalize(fits)[0] + 1e-300)
-        by_market = sum_by_group(by_type, model.market, n_markets)
-        probabilities, _ = normalize(by_market + state.log_type_weights[:, None])
-        state.market_mix = pick(probabilities, rng.random(n_markets))
+        probabilities, _ = normalize(type_scores(model, state, fits))
+        state.market_mix = pick(probabilities, rng.random(len(model.market_sizes)))
     memberships, _ = normalize(fits + state.unit_log_weights(model))
     state.labels = pick(memberships, rng.random(model.n_units))
     if model.mixture.covariance == "none":

@@ -10,7 +10,7 @@ import numpy as np
 from pybnp.arrays import Floats, Ints
 from pybnp.likelihoods.base import Likelihood
 from pybnp.model.heterogeneity import Mixture
-from pybnp.model.normal import Normals, OneNormal
+from pybnp.model.normal import Normals, OwnNormals
 from pybnp.model.prior import BaseMeasure
 
 
@@ -87,11 +87,14 @@ class State:
     concentrations: Floats  # (3,)
     shared: Floats  # the likelihood's own parameters
 
-    def normals(self, model: Model) -> Normals | OneNormal:
-        """The components' densities."""
-        if len(self.means) == 1:
-            return OneNormal(self.means[0], self.roots[0])
-        return Normals(self.means, self.roots, model.mixture.covariance == "diagonal")
+    def log_densities(self, model: Model) -> Floats:
+        """Each component's log density at each unit's residual, (k, n)."""
+        diagonal = model.mixture.covariance == "diagonal"
+        return Normals(self.means, self.roots, diagonal).log_densities(self.residuals(model))
+
+    def own_normals(self, model: Model, labels: Ints) -> OwnNormals:
+        """Each unit's component under these labels."""
+        return OwnNormals(self.means, self.roots, labels, model.mixture.covariance == "diagonal")
 
     def shifts(self, covariates: Floats) -> Floats | float:
         """What (q, n) covariates add to each unit's mean, (p, n)."""

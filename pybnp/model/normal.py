@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from pybnp.arrays import Floats
+from pybnp.arrays import Floats, Ints
 from pybnp.cores import joined, side_by_side
-from pybnp.numerics import kernel, normalize
+from pybnp.numerics import apply_by_group, kernel
 
 # Beyond this many values, the temporaries of one matrix product leave the processor's cache.
 _BLOCK = 60_000
@@ -22,54 +22,40 @@ class Normals:
     def __init__(self, means: Floats, roots: Floats, diagonal: bool = False) -> None:
         self._width = 1 if diagonal else means.shape[1]
         self._polynomials = _polynomials(means, roots, self._width)
-        self._step = max(_BLOCK // self._polynomials.shape[1], 64)
 
     def log_densities(self, points: Floats) -> Floats:
         """Each component's log density at (p, n) points, as (k, n)."""
+        step = max(_BLOCK // self._polynomials.shape[1], 64)
 
-        def of_run(run: slice) -> Floats:
-            own = np.ascontiguousarray(points[:, run])
+        def of_run(start: int) -> Floats:
+            own = np.ascontiguousarray(points[:, start : start + step])
             return self._polynomials @ _monomials(own, self._width)
 
-        return joined(side_by_side(of_run, self._runs(points)))
-
-    def mixture(self, points: Floats, log_weights: Floats) -> tuple[Floats, Floats, Floats]:
-        """At (p, n) points: `log_densities`, the mixture's (n,) log density, and its gradient.
-
-        `log_weights` is (k, n), or (k, 1) for all points.
-        """
-
-        def of_run(run: slice) -> tuple[Floats, Floats, Floats]:
-            own = np.ascontiguousarray(points[:, run])
-            fits = self._polynomials @ _monomials(own, self._width)
-            weights = log_weights[:, run] if log_weights.shape[1] > 1 else log_weights
-            shares, total = normalize(fits + weights)
-            return fits, total, _slopes(self._polynomials.T @ shares, own, self._width)
-
-        fits, totals, slopes = zip(*side_by_side(of_run, self._runs(points)), strict=True)
-        return joined(fits), joined(totals), joined(slopes)
-
-    def _runs(self, points: Floats) -> list[slice]:
-        return [slice(at, at + self._step) for at in range(0, points.shape[1], self._step)]
+        return joined(side_by_side(of_run, range(0, points.shape[1], step)))
 
 
-class OneNormal:
-    """`Normals` for a lone component, where whitening the points is cheaper than a polynomial."""
+class OwnNormals:
+    """Each point's log density under the one component that its label names."""
 
-    def __init__(self, mean: Floats, root: Floats) -> None:
-        self._mean, self._root = mean[:, None], root
-        self._constant = np.log(root.diagonal() / math.sqrt(2 * math.pi)).sum()
+    def __init__(self, means: Floats, roots: Floats, labels: Ints, diagonal: bool) -> None:
+        self._labels, self._diagonal = labels, diagonal
+        precisions: Floats = roots @ roots.transpose(0, 2, 1)
+        diagonals = roots.diagonal(axis1=1, axis2=2)
+        self._precisions = self._own(diagonals**2) if diagonal else precisions
+        self._means = self._own(means)
+        self._constant = self._own(np.log(diagonals / math.sqrt(2 * math.pi)).sum(axis=1))
 
-    def log_densities(self, points: Floats) -> Floats:
-        return self._of_whitened(self._root.T @ (points - self._mean))[None]
+    def at(self, points: Floats) -> tuple[Floats, Floats]:
+        """The (n,) log densities at (p, n) points, and their gradients."""
+        gaps = self._means - points
+        if self._diagonal:
+            pull: Floats = self._precisions * gaps
+        else:
+            pull = apply_by_group(self._precisions, gaps, self._labels)
+        return self._constant - 0.5 * np.einsum("an,an->n", gaps, pull), pull
 
-    def mixture(self, points: Floats, log_weights: Floats) -> tuple[Floats, Floats, Floats]:
-        whitened = self._root.T @ (points - self._mean)
-        total = self._of_whitened(whitened)
-        return total[None], total, -self._root @ whitened
-
-    def _of_whitened(self, whitened: Floats) -> Floats:
-        return self._constant - 0.5 * np.einsum("an,an->n", whitened, whitened)
+    def _own(self, values: Floats) -> Floats:
+        return values.T if len(values) == 1 else np.take(values.T, self._labels, axis=-1)
 
 
 def log_densities(points: Floats, means: Floats, roots: Floats) -> Floats:
@@ -122,24 +108,5 @@ def _monomials(points: Floats, width: int) -> Floats:
         for b in range(max(a + 1 - width, 0), a + 1):
             for i in range(n):
                 result[row, i] = points[a, i] * points[b, i]
-            row += 1
-    return result
-
-
-@kernel
-def _slopes(polynomials: Floats, points: Floats, width: int) -> Floats:
-    """The gradient of each point's own polynomial, from (monomials, n) coefficients."""
-    p, n = points.shape
-    result = np.empty((p, n))
-    row = 1
-    for a in range(p):
-        for i in range(n):
-            result[a, i] = polynomials[row, i]
-        row += 1
-        for b in range(max(a + 1 - width, 0), a + 1):
-            for i in range(n):
-                result[a, i] += polynomials[row, i] * points[b, i]
-            for i in range(n):
-                result[b, i] += polynomials[row, i] * points[a, i]
             row += 1
     return result

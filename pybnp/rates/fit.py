@@ -9,7 +9,7 @@ import numpy as np
 
 from pybnp.conjugate import BetaPrior
 from pybnp.engines.settings import Settings
-from pybnp.errors import ConvergenceWarning, DataError, warn_user
+from pybnp.errors import DataError
 from pybnp.rates.model import BetaBinomial, default_prior
 from pybnp.rates.posterior import RatesPosterior, sample
 from pybnp.rates.result import RatesFit
@@ -56,12 +56,7 @@ class RatesStudy(Generic[F]):
         notes = _notes(self.counts)
         fit = RatesFit(self.layout, self.counts, self.prior, posterior, notes, specification)
         fit.study = self
-        if failures := posterior.verdict.failures:
-            warn_user(
-                f"The chains have not converged: {'; '.join(failures)}. Do not rely on this fit. "
-                "Try more draws, or state a prior with beta_prior.",
-                ConvergenceWarning,
-            )
+        fit.diagnostics.warn("a stated prior, from beta_prior")
         return fit
 
 

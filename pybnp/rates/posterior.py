@@ -1,6 +1,5 @@
 """Sampling the beta-binomial until the chains pass."""
 
-import secrets
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -50,7 +49,7 @@ class RatesPosterior:
 
 def sample(model: BetaBinomial, settings: Settings) -> RatesPosterior:
     """Two parameters are cheap, so chains that miss the checks start again at twice the length."""
-    seed = secrets.randbits(31) if settings.seed is None else int(settings.seed)
+    seed = settings.chosen_seed()
     engine = "gibbs" if settings.engine == "gibbs" else "stan"
     reason = "it needs only seconds for rates" if settings.engine == "auto" else "as asked"
     count, cap = settings.draws or FIRST_DRAWS, _MAX_DRAWS * max(settings.min_ess / 100, 1)

@@ -46,13 +46,13 @@ class Diagnostics:
             table=verdict_table(verdict, axes),
         )
 
-    def warn(self) -> None:
+    def warn(self, remedy: str = "a simpler heterogeneity") -> None:
         """Raise a `ConvergenceWarning` unless the fit has converged."""
         if not self.converged:
             other = ", engine='gibbs'" * (self.engine == "stan")
             warn_user(
                 f"The chains have not converged: {'; '.join(self.failures)}. Do not rely on this "
-                f"fit. Try more draws{other} or a simpler heterogeneity; "
+                f"fit. Try more draws{other} or {remedy}; "
                 "fit.diagnostics.table shows which quantities lag.",
                 ConvergenceWarning,
             )

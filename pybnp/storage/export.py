@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import secrets
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -74,7 +73,7 @@ def export(study: Any, settings: Settings, folder: Path, overwrite: bool = False
     """
     if not overwrite and (found := in_the_way(folder)):
         raise FileExistsError(f"{found[0]} already exists. Choose another folder, or overwrite it.")
-    seed = secrets.randbits(31) if settings.seed is None else int(settings.seed)
+    seed = settings.chosen_seed()
     names = [f"chain{number}" for number in range(1, settings.chains + 1)]
     kind: Any = PendingRates if isinstance(study, RatesStudy) else PendingMixture
     with tempfile.TemporaryDirectory(prefix="pybnp-") as name:

@@ -105,7 +105,8 @@ class Study(Generic[F]):
 
     def fit(self, settings: Settings, save: Callable[[F], object] = lambda fit: None) -> F:
         """Sample, and warn unless the chains pass. A checkpoint stays until `save` is done."""
-        with Checkpoint(settings.checkpoint, self._fingerprint(settings)) as checkpoint:
+        fingerprint = "" if settings.checkpoint is None else self._fingerprint(settings)
+        with Checkpoint(settings.checkpoint, fingerprint) as checkpoint:
             prior = self.prior or Prior()
             fit = self.result(sample(self.model(), prior, self.terms, settings, checkpoint))
             save(fit)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pybnp.cmdstan import read_adaptation, read_draws
+from pybnp.cmdstan import read_draws
 from pybnp.errors import ToolchainError
 
 CSV = """\
@@ -48,11 +48,3 @@ def test_damaged_file_is_refused(csv, text):
     csv.write_text(text)
     with pytest.raises(ToolchainError, match="Run it again"):
         list(read_draws(csv, {"lp__": ()}))
-
-
-def test_adaptation(csv):
-    step_size, diagonal = read_adaptation(csv)
-    assert (step_size, diagonal.tolist()) == (0.25, [1.5, 0.002])
-    csv.write_text("lp__\n1\n")
-    with pytest.raises(ToolchainError, match="no step size"):
-        read_adaptation(csv)

@@ -87,14 +87,11 @@ def test_log_density_and_gradient(program, jacobian, monkeypatch):
 
 def test_sampling_round_trip(program, tmp_path):
     csv = sample(program, tmp_path / "a folder")
-    shapes = {"x": (N,), "echo": (2, 3, 2), "values": (3,), "stepsize__": ()}
+    shapes = {"x": (N,), "echo": (2, 3, 2), "values": (3,)}
     (draws,) = cmdstan.read_draws(csv, shapes)
     assert draws["x"].std() == pytest.approx(1, abs=0.05)
     np.testing.assert_array_equal(draws["echo"][-1], DATA["block"])
     np.testing.assert_allclose(draws["values"][0], [(DATA["big"] @ DATA["big"]).sum(), 1, -np.inf])
-    step_size, diagonal = cmdstan.read_adaptation(csv)
-    assert step_size == pytest.approx(draws["stepsize__"][0], rel=1e-5)
-    assert diagonal.shape == (N + 1,)
 
 
 def test_draws_do_not_depend_on_file_names(program, tmp_path):

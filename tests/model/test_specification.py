@@ -3,10 +3,10 @@ import pytest
 from scipy import stats
 
 import pybnp as bnp
-from pybnp.model.normal import Normals, OneNormal
+from pybnp.model.normal import Normals, OwnNormals
 from pybnp.model.prior import BaseMeasure
 from pybnp.model.scale import Scale
-from pybnp.numerics import cholesky, compact, exp_nonpositive, expand, normalize, solve
+from pybnp.numerics import cholesky, compact, exp_nonpositive, expand, solve, times_transposed
 
 DEFAULT = BaseMeasure.centred_on(np.zeros(2), np.eye(2), 1.0, 3.0)
 SCALE = Scale(np.array([5.0, 0]), np.array([[2.0, -1], [0, 0.1]]))
@@ -57,13 +57,11 @@ def test_normals_match_scipy(diagonal):
         for mean, precision in zip(means, precisions, strict=True)
     ]
     np.testing.assert_allclose(normals.log_densities(points), naive)
-    memberships = normalize(np.array(naive))[0]
+    labels, units = rng.integers(3, size=9000), np.arange(9000)
+    own, gradient = OwnNormals(means, roots, labels, diagonal).at(points)
+    np.testing.assert_allclose(own, np.array(naive)[labels, units])
     pulls = precisions @ (means[:, :, None] - points)
-    expected = np.einsum("kn,kan->an", memberships, pulls)
-    np.testing.assert_allclose(normals.mixture(points, np.zeros((3, 1)))[2], expected, atol=1e-10)
-    fits, total, gradient = OneNormal(means[0], roots[0]).mixture(points, np.zeros((1, 1)))
-    np.testing.assert_allclose([fits[0], total], [naive[0], naive[0]])
-    np.testing.assert_allclose(gradient, pulls[0], atol=1e-10)
+    np.testing.assert_allclose(gradient, pulls[labels, :, units].T, atol=1e-10)
 
 
 @pytest.mark.parametrize("width", [1, 3, 6])
@@ -75,6 +73,9 @@ def test_factors_and_solves_match_numpy(width):
     np.testing.assert_allclose(expand(factor).transpose(2, 0, 1), np.linalg.cholesky(dense))
     solved = solve(factor, solve(factor, right, False), True)
     np.testing.assert_allclose(solved.T, np.linalg.solve(dense, right.T[:, :, None])[:, :, 0])
+    np.testing.assert_allclose(times_transposed(factor, solve(factor, right, True)), right)
+    group, added = np.array([1, 0, 0, 1, 1]), blocks[:, :, :2].copy()
+    np.testing.assert_allclose(cholesky(blocks, added, group), cholesky(blocks + added[..., group]))
 
 
 def test_the_vectorised_exp_matches_numpy():

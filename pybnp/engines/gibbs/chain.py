@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pybnp.arrays import Bools, Floats
+from pybnp.arrays import Bools, Floats, Ints
 from pybnp.engines.gibbs.hamiltonian import Leapfrog
 from pybnp.likelihoods.base import Likelihood
 from pybnp.model.model import Model, State
-from pybnp.numerics import cholesky, compact
+from pybnp.numerics import cholesky, compact, times_transposed
 
 
 @dataclass
@@ -20,10 +20,13 @@ class Chain:
     log_likelihood: Floats  # (n,)
     gradient: Floats  # (p, n)
     information: Floats  # (p, block width, n) averaged over warm-up
+    centre: Floats  # (p, n) coefficients, likewise
+    slope: Floats  # (p, n) gradient, likewise
     unit_steps: Leapfrog
     component_steps: Leapfrog
     effect_steps: Leapfrog
     stretch_steps: Leapfrog
+    stretch_metric: Floats  # (p, p)
     adaptation: float = 0.0
     proposal: Floats | None = None  # of independent moves, where they replace the sweep
 
@@ -32,15 +35,21 @@ class Chain:
         cls, model: Model, state: State, information: Floats, rng: np.random.Generator
     ) -> "Chain":
         """An untuned chain at a state."""
+        log_likelihood, gradient = model.likelihood.evaluate(state.coefficients, state.shared)
         return cls(
             state,
             rng,
-            *model.likelihood.evaluate(state.coefficients, state.shared),
+            log_likelihood,
+            gradient,
             information,
+            state.coefficients,
+            gradient,
             Leapfrog.untuned(3, model.n_units),
             Leapfrog.untuned(2),
             Leapfrog.untuned(2),
-            Leapfrog.untuned(1),
+            # A step's size must fall as the fourth root of the dimension.
+            Leapfrog.untuned(max(round(1.2 * model.n_terms**0.25), 2)),
+            model.n_units * np.eye(model.n_terms),
         )
 
     def refresh(self, model: Model) -> None:
@@ -49,6 +58,15 @@ class Chain:
         self.log_likelihood, self.gradient = model.likelihood.evaluate(
             state.coefficients, state.shared
         )
+
+    def rough_slope(self, coefficients: Floats | float) -> Floats:
+        """The (p, n) gradient of the quadratics that warm-up fitted to the log-likelihoods."""
+        return self.slope + times_transposed(self.information, self.centre - coefficients)
+
+    def posterior_root(self, precisions: Floats, labels: Ints | None = None) -> Floats:
+        """Factors of each unit's information plus one prior precision, or that of its label."""
+        # Any such factor is exact, so it may be rounded, which halves the memory that is read.
+        return cholesky(self.information, precisions, labels, np.float32)
 
     def move_units(
         self, moved: Bools, coefficients: Floats, log_likelihood: Floats, gradient: Floats

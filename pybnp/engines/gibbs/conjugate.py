@@ -45,7 +45,7 @@ def _normal_wishart(
                 explained = moments[k, a, p] * moments[k, b, p] / (kappa + moments[k, p, p])
                 reversed_scale[p - 1 - b, p - 1 - a, k] = scale[a, b] + moments[k, a, b] - explained
     factor = np.zeros((p, p, count))
-    fill_cholesky(reversed_scale, np.zeros((p, p)), factor)
+    fill_cholesky(reversed_scale, np.zeros((p, p, 1)), np.zeros(0, np.int64), factor)
     roots = np.zeros((count, p, p))
     for k in range(count):
         for b in range(p):

@@ -78,7 +78,9 @@ def _metric_root(model: Model, chain: Chain, family: PointMaps) -> Floats:
     strength = np.full((family.free.shape[1], 1), 2.0 * model.base.nu)
     strength[0] = model.base.kappa
     metric = expand(members.reshape(p, width, 1, count))
-    metric = metric + model.prior_precision[:, :, None, None] * strength
+    logs = chain.state.log_stretch
+    precision = model.prior_precision / np.exp(logs[:, None] + logs)
+    metric = metric + precision[:, :, None, None] * strength
     return cholesky((metric * family.coupled[..., None]).reshape(p, p, -1))
 
 

@@ -5,6 +5,7 @@ components must be drawn afresh straight afterwards.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from pybnp.arrays import Floats
 from pybnp.engines.gibbs.chain import Chain
 from pybnp.engines.gibbs.hamiltonian import Point
 from pybnp.model.model import Model
-from pybnp.numerics import expand, kernel
+from pybnp.numerics import kernel
 
 _PASSES = 8
 
@@ -28,8 +29,7 @@ def update_stretch(model: Model, chain: Chain) -> None:
         base.scale * precisions.sum(axis=0),
         len(roots) * model.freedom,
         base.stretch_sd,
-        2.4 / np.sqrt(model.stretch_precision(len(roots))),
-        chain.rng.standard_normal((_PASSES, p)),
+        chain.rng.normal(0, 2.4 / np.sqrt(model.stretch_precision(len(roots))), (_PASSES, p)),
         chain.rng.standard_exponential((_PASSES, p)),
     )
     if model.likelihood.observed is None:
@@ -39,13 +39,13 @@ def update_stretch(model: Model, chain: Chain) -> None:
 
 @kernel
 def _given_components(
-    logs: Floats, form: Floats, power: float, sd: float, steps: Floats, normals: Floats, bars: Floats
+    logs: Floats, form: Floats, power: float, sd: float, steps: Floats, bars: Floats
 ) -> Floats:
     """Metropolis steps, term by term, on prod(d)^power exp(-d' form d / 2) and the prior."""
     stretch = np.exp(logs)
-    for turn in range(len(normals)):
+    for turn in range(len(steps)):
         for a in range(len(logs)):
-            proposed = logs[a] + steps[a] * normals[turn, a]
+            proposed = logs[a] + steps[turn, a]
             change = math.exp(proposed) - stretch[a]
             slope = 0.5 * form[a, a] * change
             for b in range(len(logs)):
@@ -57,33 +57,86 @@ def _given_components(
 
 
 def _carry_units(model: Model, chain: Chain, distances: Floats, n_occupied: int) -> None:
-    """Stretch every component about its own mean, and let the likelihood judge.
+    """Stretch the components, and keep each unit at its place in a rough posterior, term by term.
 
-    `distances` sums, over the components, the terms of the quadratic form in their means' prior.
+    Holding either the units or their standardised residuals fixed would pin a small spread far more
+    tightly than the data do. `distances` sums the terms of the quadratic forms in the means' prior.
     """
-    state, restraint = chain.state, model.base.stretch_sd**-2
-    first = state.log_stretch[:, None]
-    deviations = state.residuals(model) - np.take(state.means.T, state.labels, axis=1)
+    state, restraint, p = chain.state, model.base.stretch_sd**-2, model.n_terms
+    first, shifts = state.log_stretch[:, None], state.shifts(model.covariates)
+    means = np.take(state.means.T, state.labels, axis=1) + shifts
+    normals = replace(state, means=0 * state.means).own_normals(model, state.labels)
+    sharpness = chain.information[np.arange(p), np.arange(p) % chain.information.shape[1]]
+    firmness = np.take((state.roots**2).sum(axis=2).T, state.labels, axis=1)
+    rough = (state.coefficients - means, chain.rough_slope(means), sharpness, firmness)
 
-    def with_prior(logs: Floats, coefficients: Floats, fit: Floats, gradient: Floats) -> Point:
+    def point(logs: Floats, known: tuple[Floats, Floats] | None = None) -> Point:
         factors = np.exp(logs - first)
+        deviations, speeds, volumes, swellings = _carried(*rough, factors[:, 0])
+        coefficients = means + deviations
+        fit, gradient = known or model.likelihood.evaluate(coefficients, state.shared)
+        deviations /= factors
+        log_prior, pull = normals.at(deviations)
+        scores = _scores(gradient, pull, deviations, speeds, swellings, factors[:, 0])
         far = distances @ (1 / factors) / factors
-        log_prior = -(0.5 * far + (n_occupied + 0.5 * restraint * logs) * logs).sum()
-        pull = factors * np.einsum("an,an->a", gradient, deviations)[:, None]
-        pull += far - n_occupied - restraint * logs
-        return Point(logs, fit.sum(keepdims=True) + log_prior, pull, (coefficients, fit, gradient))
+        count = model.n_units + n_occupied
+        total = fit.sum(keepdims=True) + log_prior.sum() + 0.5 * np.log(volumes).sum()
+        total -= (0.5 * far + count * (logs - first) + 0.5 * restraint * logs**2).sum()
+        slope = scores.sum(axis=1, keepdims=True) + far - n_occupied - restraint * logs
+        return Point(logs, total, slope, (coefficients, fit, gradient, scores))
 
-    def target(logs: Floats) -> Point:
-        coefficients = state.coefficients + np.expm1(logs - first) * deviations
-        fit = model.likelihood.evaluate(coefficients, state.shared)
-        return with_prior(logs, coefficients, *fit)
-
-    start = with_prior(first, state.coefficients, chain.log_likelihood, chain.gradient)
-    metric = expand(chain.information.sum(axis=2)) * np.linalg.inv(model.prior_precision)
-    root = np.linalg.cholesky(metric + (restraint + 2 * n_occupied) * np.eye(len(metric)))
+    start = point(first, (chain.log_likelihood, chain.gradient))
+    if chain.adaptation:
+        # The units' scores vary as much as the target curves.
+        latest = start.byproducts[3] @ start.byproducts[3].T
+        chain.stretch_metric += chain.adaptation * (latest - chain.stretch_metric)
+    root = np.linalg.cholesky(chain.stretch_metric + (restraint + 2 * n_occupied) * np.eye(p))
     end, accepted = chain.stretch_steps.propose(
-        start, target, root[:, :, None], chain.rng, chain.adaptation
+        start, point, root[:, :, None], chain.rng, chain.adaptation
     )
     if accepted[0]:
         state.log_stretch = end.position[:, 0]
-        state.coefficients, chain.log_likelihood, chain.gradient = end.byproducts
+        state.coefficients, chain.log_likelihood, chain.gradient = end.byproducts[:3]
+
+
+@kernel
+def _carried(
+    deviations: Floats, slopes: Floats, sharpness: Floats, firmness: Floats, factors: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """The (p, n) deviations once each term's prior SD has grown by its factor.
+
+    A deviation has a likelihood with this slope at zero and precision `sharpness`, and a prior of
+    precision `firmness`. Also returns its derivative by the log factor, the ratio of its new
+    posterior variance to the old, and the derivative of half the log of that.
+    """
+    moved, speeds = np.empty_like(deviations), np.empty_like(deviations)
+    volumes, swellings = np.empty_like(deviations), np.empty_like(deviations)
+    for a in range(len(factors)):
+        loosening = factors[a] ** -2
+        for i in range(deviations.shape[1]):
+            before = sharpness[a, i] + firmness[a, i]
+            variance = 1 / (sharpness[a, i] + firmness[a, i] * loosening)
+            volumes[a, i] = variance * before
+            swellings[a, i] = variance * firmness[a, i] * loosening
+            centre = variance * slopes[a, i]
+            rest = (deviations[a, i] - slopes[a, i] / before) * math.sqrt(volumes[a, i])
+            moved[a, i], speeds[a, i] = centre + rest, swellings[a, i] * (2 * centre + rest)
+    return moved, speeds, volumes, swellings
+
+
+@kernel
+def _scores(
+    gradient: Floats,
+    pull: Floats,
+    shrunk: Floats,
+    speeds: Floats,
+    swellings: Floats,
+    factors: Floats,
+) -> Floats:
+    """The (p, n) derivatives of each unit's log density by the log factors."""
+    scores = np.empty_like(gradient)
+    for a in range(len(factors)):
+        for i in range(gradient.shape[1]):
+            carried = (gradient[a, i] + pull[a, i] / factors[a]) * speeds[a, i]
+            scores[a, i] = carried + swellings[a, i] - pull[a, i] * shrunk[a, i] - 1
+    return scores

@@ -55,9 +55,11 @@ def tuning(model: Model, chain: Chain, n_sweeps: int) -> Iterator[int]:
     for done in range(n_sweeps):
         chain.adaptation = 1 / (2 + done) ** 0.6
         yield done
+        # Later values count for more, so that the start is forgotten.
+        chain.centre = chain.centre + 3 / (done + 3) * (chain.state.coefficients - chain.centre)
+        chain.slope = chain.slope + 3 / (done + 3) * (chain.gradient - chain.slope)
         if done % every == every - 1 and model.likelihood.observed is None:
             latest = curvature(model.likelihood, chain.state.coefficients, chain.state.shared)
-            # Later values count for more, so that the start is forgotten.
             weight = 2 / (done // every + 3)
             chain.information = (1 - weight) * chain.information + weight * latest
     chain.adaptation = 0.0
