@@ -3,7 +3,7 @@
 The hard question is how much of the population's spread lies within segments. A sampler that must
 settle it as it goes mixes too slowly, and any fixed share is wrong somewhere: a high one blurs
 distant segments, and a low one shatters a smooth population. So a run learns the within-segment
-covariance once, and the prior is then fixed around it.
+covariance once, and the prior is then set around it. Only each term's stretch is left to the fit.
 """
 
 from collections.abc import Callable

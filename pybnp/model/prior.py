@@ -65,7 +65,8 @@ class Prior:
     Segments have Sigma ~ InvWishart(`nu`, `scale`) and mu ~ Normal(`mean`, Sigma / `kappa`).
     Without a covariance (`Pooled`, latent classes), mu ~ Normal(`mean`, `scale` / (`nu` `kappa`)).
     `mean` is a number, a value per term or a mapping from terms. `scale` is any of those, for a
-    diagonal matrix, or the matrix itself.
+    diagonal matrix, or the matrix itself. Unless `scale` is stated, the fit learns a factor on each
+    term of it.
     """
 
     mean: ArrayLike | Mapping[str, float] | None = None

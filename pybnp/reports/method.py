@@ -91,6 +91,8 @@ def _prior(fit: Fit) -> str:
     if mixture.covariance == "none":
         text = "mu ~ Normal(mean, scale / (nu kappa))"
     text += f", with nu = {base.nu:.4g} and kappa = {base.kappa:.3g}. "
+    if base.stretch_sd and mixture.covariance != "none":
+        text += f"A learned factor stretches each term; its log has SD {base.stretch_sd:g}. "
     text += f"Stated by the analyst: {', '.join(stated)}. " if stated else ""
     if not given.complete:
         text += f"{'The rest' if stated else 'It'} is the default, scaled to the data. "

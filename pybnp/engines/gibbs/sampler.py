@@ -9,6 +9,7 @@ import numpy as np
 from pybnp.cores import using_cores
 from pybnp.engines.gibbs import independent
 from pybnp.engines.gibbs.chain import Chain
+from pybnp.engines.gibbs.search import search
 from pybnp.engines.gibbs.starts import scattered_start
 from pybnp.engines.gibbs.sweep import sweep, tuning
 from pybnp.engines.recording import Batch, Recorder, Thinning
@@ -42,8 +43,10 @@ class GibbsSampler:
         with using_cores(self.cores):
             chain = scattered_start(self.model, origin, np.random.default_rng(seed))
             visited = []
-            for _ in tuning(self.model, chain, _WARMUP_SWEEPS):
+            for done in tuning(self.model, chain, _WARMUP_SWEEPS):
                 sweep(self.model, chain)
+                if self.model.mixture.sticks:
+                    search(self.model, chain, done)
                 visited.append(independent.point_of(chain.state))
             if independent.applies(self.model):
                 settled = np.array(visited[_WARMUP_SWEEPS // 4 :]).T
