@@ -11,7 +11,7 @@ from pybnp.arrays import Floats, Ints
 from pybnp.cmdstan import build
 from pybnp.engines.calibration import calibrate
 from pybnp.engines.checkpoint import Checkpoint
-from pybnp.engines.choose import STAN_MINUTES, hopeless, stan_minutes
+from pybnp.engines.choose import STAN_MINUTES, choose_engine, hopeless, stan_minutes
 from pybnp.engines.gibbs.chain import Chain
 from pybnp.engines.gibbs.sampler import GibbsSampler
 from pybnp.engines.nuts.data import Preconditioner
@@ -80,7 +80,7 @@ def sample(
         asked = model.mixture
         while True:
             pilot = run_pilot(model, origin, job)
-            engine, reason = _choose(pilot, settings)
+            engine, reason = choose_engine(pilot, settings)
             run = stan_run(pilot) if engine == "stan" else _gibbs_run(pilot, settings)
             spare = pilot if settings.engine == "auto" and engine == "stan" else None
             del pilot  # Its snapshots take as much memory as the run's.
@@ -170,18 +170,7 @@ def finish(run: Run, verdict: Verdict, asked: Mixture, reason: str, seed: int) -
 
 
 def _surely_stan(model: Model, settings: Settings) -> bool:
-    return settings.engine == "auto" and stan_minutes(model, settings, 100) < STAN_MINUTES
-
-
-def _choose(pilot: Run, settings: Settings) -> tuple[str, str]:
-    """The engine, and the reason for it."""
-    if settings.engine != "auto":
-        return settings.engine, "as asked"
-    autocorrelation = pilot.kept * settings.chains / max(pilot.verdict(100).min_ess, 1)
-    minutes = stan_minutes(pilot.sampler.model, settings, autocorrelation)
-    need = "under a minute" if minutes < 1 else f"about {minutes:,.0f} minutes"
-    reason = f"Stan was estimated to need {need} on two cores, against a limit of {STAN_MINUTES:g}"
-    return "stan" if minutes <= STAN_MINUTES else "gibbs", reason
+    return settings.engine == "auto" and stan_minutes(model, settings, 600) < STAN_MINUTES
 
 
 def _until_done(run: Run, job: Job) -> Verdict:

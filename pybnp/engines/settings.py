@@ -14,7 +14,8 @@ Engine = Literal["auto", "stan", "gibbs"]
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """Sampling:
-    engine: "stan", "gibbs", or "auto" for Stan unless it would take over about ten minutes.
+    engine: "stan", "gibbs", or "auto" for Stan unless it would take over about ten minutes
+        or mix very slowly.
     chains: How many chains to run. They share the cores.
     draws: Draws per chain. Unset, sampling goes on until the checks pass or a cap is reached.
     min_ess: The bulk ESS that every label-free quantity must reach.

@@ -14,7 +14,7 @@ from scipy import stats
 
 import pybnp as bnp
 from pybnp import cmdstan, data_gen
-from pybnp.engines import choose, posterior
+from pybnp.engines import choose
 from pybnp.engines.gibbs.sampler import GibbsSampler
 from pybnp.engines.recording import Records
 from pybnp.engines.verdict import judge
@@ -132,8 +132,15 @@ def test_auto_takes_stan_for_a_small_job_and_gibbs_for_a_long_one(monkeypatch):
     assert "minutes" in diagnostics.reason
 
 
+def test_auto_takes_gibbs_where_spreads_are_too_loosely_known_for_stan():
+    panel = data_gen.choice_panel(400, 4, population=data_gen.ONE_NORMAL, seed=1)
+    fit = bnp.fit_choice(panel.data, **panel.arguments, heterogeneity=bnp.Normal(), **QUIET)
+    assert (fit.diagnostics.engine, fit.diagnostics.converged) == ("gibbs", True)
+    assert "for each effective one" in fit.diagnostics.reason
+
+
 def test_auto_returns_to_gibbs_when_stan_proves_too_slow(monkeypatch):
-    monkeypatch.setattr(posterior, "stan_minutes", lambda *given: 1)
+    monkeypatch.setattr(choose, "stan_minutes", lambda *given: 1)
     monkeypatch.setattr(choose, "gradient_microseconds", lambda model: 1e6)
     fit = bnp.fit_density(POINTS, "x", heterogeneity=bnp.Normal(), min_ess=8000, **QUIET)
     assert (fit.diagnostics.engine, fit.diagnostics.converged) == ("gibbs", True)

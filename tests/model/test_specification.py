@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -82,3 +84,9 @@ def test_the_vectorised_exp_matches_numpy():
     points = -np.logspace(-8, np.log10(599), 500)
     np.testing.assert_allclose([exp_nonpositive(x) for x in points], np.exp(points), rtol=1e-11)
     assert (exp_nonpositive(0.0), exp_nonpositive(-np.inf)) == (1, 0)
+
+
+def test_the_stretch_is_learned_unless_the_scale_is_stated():
+    default = replace(DEFAULT, stretch_sd=0.5)
+    assert bnp.Prior(nu=9, kappa=2).applied_to(default, SCALE, ("a", "b")).stretch_sd == 0.5
+    assert bnp.Prior(scale=3).applied_to(default, SCALE, ("a", "b")).stretch_sd == 0

@@ -53,7 +53,7 @@ class StanSampler:
     maps: Preconditioner
     name: ClassVar[str] = "stan"
     first_draws: ClassVar[int] = 256
-    max_draws: ClassVar[int] = 4096
+    max_draws: ClassVar[int] = 8192
     piece: ClassVar[int] = 512
 
     def start(self, state: State, rng: np.random.Generator) -> StanChain:

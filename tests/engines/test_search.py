@@ -1,0 +1,35 @@
+"""Warm-up finds the components that a large panel needs, from starts that have too few or many."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import pybnp as bnp
+from pybnp import data_gen
+from pybnp.engines.gibbs import sampler, starts
+from pybnp.model.heterogeneity import Mixture
+from pybnp.model.prior import BaseMeasure
+
+POPULATION = data_gen.Population({"x": (-2.0, 2.0), "y": (1.0, -1.0)}, (0.7, 0.3), spread=0.8)
+
+
+def shares_after_warm_up(n_clusters, monkeypatch):
+    points = data_gen.mixture_points(6000, POPULATION, seed=1)
+    model = bnp.fit_density.study(points.data, **points.arguments).model()
+    model = replace(model, base=BaseMeasure.centred_on(np.zeros(2), 0.3 * np.eye(2), 0.3, 6.0))
+    clusters = starts._clusters
+    monkeypatch.setattr(starts, "_clusters", lambda x, _, rng: clusters(x, n_clusters, rng))
+    origin = starts.pooled_start(replace(model, mixture=Mixture()), np.random.default_rng(0))
+    chain = sampler.GibbsSampler(model).warm_up(origin, np.random.SeedSequence(1))
+    return np.sort(np.bincount(chain.state.labels, minlength=2))[::-1][:2] / 6000
+
+
+@pytest.mark.parametrize("n_clusters", [1, 10])
+def test_warm_up_ends_with_one_component_for_each_segment(n_clusters, monkeypatch):
+    np.testing.assert_allclose(shares_after_warm_up(n_clusters, monkeypatch), [0.7, 0.3], atol=0.03)
+
+
+def test_exact_moves_alone_would_leave_a_segment_in_pieces(monkeypatch):
+    monkeypatch.setattr(sampler, "search", lambda *given: None)
+    assert shares_after_warm_up(10, monkeypatch).sum() < 0.94
