@@ -38,6 +38,16 @@ transformed data {
   array[n_units] int by_design = sort_indices_asc(unit_design);
   array[n_units] int by_unit = sort_indices_asc(by_design);
   array[n_designs + 1] int first_member = group_starts(unit_design, n_designs);
+
+  // One component needs only each design's sums of products of (q, covariates, 1).
+  int n_moments = n_terms + n_covariates + 1;
+  matrix[n_units, n_moments] summaries
+      = append_col(append_col(projected, unit_covariates), ones_vector(n_units));
+  array[n_designs] matrix[n_moments, n_moments] moments
+      = rep_array(rep_matrix(0, n_moments, n_moments), n_designs);
+  for (i in 1 : (coefficient_role == 2 ? n_units : 0)) {
+    moments[unit_design[i]] += summaries[i]' * summaries[i];
+  }
 }
 parameters {
   #include blocks/parameters.stan
@@ -50,22 +60,33 @@ model {
   target += -sum(n_rows - n_terms) * log_sigma[1] - 0.5 * sum(leftover) / variance;
   if (covariance > 0 && coefficient_role == 2) {
     // q ~ Normal(R mean, R Sigma R' + sigma^2 I) under each component.
-    matrix[n_units, n_components] sorted_fits;
+    matrix[n_units, n_components] sorted_fits = rep_matrix(0, n_units, n_components);
     for (g in 1 : n_designs) {
       int first = first_member[g];
       int last = first_member[g + 1] - 1;
       matrix[n_terms, n_terms] to_outcome = unwhitener * design_root[g]';
-      matrix[last - first + 1, n_terms] gaps = projected[by_design[first : last]]
-                                               - shifts[by_design[first : last]] * design_root[g]';
+      matrix[n_terms, n_terms] flipped = design_root[g]';
       for (k in 1 : n_components) {
-        matrix[n_terms, n_terms] spread
-            = mdivide_left_tri_low(precision_root(root_log_diagonal[k], root_below[k]), to_outcome);
+        matrix[n_terms, n_terms] spread = mdivide_left_tri_low(
+            narrower * precision_root(root_log_diagonal[k], root_below[k]), to_outcome);
         matrix[n_terms, n_terms] root = cholesky_decompose(add_diag(crossprod(spread), variance));
         matrix[n_terms, n_terms] whiten = mdivide_left_tri_low(root, identity_matrix(n_terms))';
-        sorted_fits[first : last, k]
-            = square(gaps * whiten
-                     - ones_vector(last - first + 1) * (white_mean[k]' * to_outcome * whiten))
-              * rep_vector(-0.5, n_terms) - sum(log(diagonal(root)));
+        // Takes (q, covariates, 1) to the whitened gap between q and its mean.
+        matrix[n_moments, n_terms] to_gap;
+        to_gap[1 : n_terms] = identity_matrix(n_terms);
+        for (f in 1 : n_covariates) {
+          to_gap[n_terms + f] = -row(effects * flipped, f);
+        }
+        to_gap[n_moments] = -base_mean' * flipped - white_mean[k]' * to_outcome;
+        to_gap *= whiten;
+        real log_volume = sum(log(diagonal(root)));
+        if (n_components == 1) {
+          target += -0.5 * dot_product(to_vector(to_gap), to_vector(moments[g] * to_gap))
+                    - (last - first + 1) * log_volume;
+        } else {
+          sorted_fits[first : last, k] = square(summaries[by_design[first : last]] * to_gap)
+                                         * rep_vector(-0.5, n_terms) - log_volume;
+        }
       }
     }
     fits = sorted_fits[by_unit];

@@ -115,7 +115,7 @@ def _weights_prior(model, state, parameters):
     return total
 
 
-def _component_prior(model, maps, mean, free):
+def _component_prior(model, maps, mean, free, stretch):
     base, p, kind = model.base, model.n_terms, model.mixture.covariance
     if kind == "none":
         return stats.multivariate_normal(base.mean, base.scale / base.nu / base.kappa).logpdf(mean)
@@ -124,7 +124,7 @@ def _component_prior(model, maps, mean, free):
     def covariance(free):
         root = np.diag(np.exp(free[:p]))
         root[below] = free[p:]
-        return np.linalg.inv(maps.whitener @ root @ root.T @ maps.whitener.T)
+        return stretch @ np.linalg.inv(maps.whitener @ root @ root.T @ maps.whitener.T) @ stretch
 
     sigma = covariance(free)
     total = stats.multivariate_normal(base.mean, sigma / base.kappa).logpdf(mean)
@@ -156,13 +156,14 @@ def naive_log_density(model, maps, parameters, unit_terms, shared_prior, integra
     total = _weights_prior(model, state, parameters) + shared_prior(state.shared)
     total += stats.norm(0, model.base.effect_sd).logpdf(state.effects).sum()
     free = np.hstack([parameters["root_log_diagonal"], parameters["root_below"]])
+    stretch = np.eye(model.n_terms)
     if len(parameters["log_stretch"]):
         total += stats.norm(0, model.base.stretch_sd).logpdf(parameters["log_stretch"]).sum()
         stretch = np.diag(np.exp(parameters["log_stretch"]))
         model = replace(model, base=replace(model.base, scale=stretch @ model.base.scale @ stretch))
     fits = []
     for k, mean in enumerate(state.means):
-        total += _component_prior(model, maps, mean, free[k] if len(free) else None)
+        total += _component_prior(model, maps, mean, free[k] if len(free) else None, stretch)
         centres = mean + model.covariates.T @ state.effects
         sigma = np.linalg.inv(state.roots[k] @ state.roots[k].T)
         if model.mixture.covariance == "none":

@@ -54,11 +54,6 @@ class Model:
         """Whether the base measure's scale is learned."""
         return self.base.stretch_sd > 0 and self.mixture.covariance != "none"
 
-    def stretch_precision(self, n_components: int) -> Floats:
-        """How firmly this many components and the prior hold each term's log stretch, (p,)."""
-        each = self.freedom + self.base.scale.diagonal() * self.prior_precision.diagonal()
-        return n_components * each + self.base.stretch_sd**-2
-
     @cached_property
     def prior_precision(self) -> Floats:
         """A typical segment precision under the prior, (p, p)."""

@@ -1,9 +1,18 @@
 // Opens a model block. Declares what the likelihood and blocks/population.stan use:
 //   shifts        what the covariates add to each unit's mean
 //   coefficients  each unit's own, where it has any
+//   narrower      takes the root that a component's parameters give to its stretched form
 //   fits          for the program to fill: each unit's log-likelihood under each candidate
 matrix[n_covariates, n_terms] effects = white_effects * unwhitener;
 matrix[n_units, n_terms] shifts = unit_covariates * effects + base_means;
+matrix[n_terms, n_terms] narrower = whitener;
+for (a in 1 : n_stretched) {
+  real factor = exp(-log_stretch[a]);
+  for (b in 1 : a) {
+    narrower[a, b] *= factor;
+  }
+}
+narrower = unwhitener * narrower;
 matrix[n_units, n_terms] coefficients;
 matrix[n_units, n_candidates] fits;
 if (n_latent > 0) {

@@ -1,15 +1,9 @@
 // Closes a model block: adds the likelihood in `fits`, the mixture and all its priors.
-matrix[n_terms, n_terms] stretcher = whitener;
+real total_stretch = 0;
 for (a in 1 : n_stretched) {
-  real stretch = exp(log_stretch[a]);
-  for (b in 1 : a) {
-    stretcher[a, b] *= stretch;
-  }
-  target += n_spread * freedom[1] * log_stretch[a] - 0.5 * square(log_stretch[a] / base_stretch_sd);
+  total_stretch += log_stretch[a];
+  target += -0.5 * square(log_stretch[a] / base_stretch_sd);
 }
-// The base measure acts on a component like kappa units at its mean, with this sum of squares.
-matrix[n_terms, n_terms] squares = quad_form(base_scale, stretcher);
-
 matrix[n_pairs, n_components] polynomials;
 for (k in 1 : n_components) {
   if (covariance == 0) {
@@ -20,15 +14,14 @@ for (k in 1 : n_components) {
     }
   } else {
     matrix[n_terms, n_terms] lower_root = precision_root(root_log_diagonal[k], root_below[k]);
-    vector[n_pairs] polynomial = distance_polynomial(white_mean[k], lower_root, pairs);
-    // The normal-inverse-Wishart prior, with the Jacobian from the precision to its root.
+    vector[n_pairs] polynomial = distance_polynomial(white_mean[k], narrower * lower_root, pairs);
     for (n in 1 : n_pairs) {
       polynomials[n, k] = polynomial[n];
-      if (pairs[n, 2] > 0) {
-        target += squares[pairs[n, 1], pairs[n, 2]] * polynomial[n];
-      }
     }
-    target += base_kappa * polynomial[1];
+    polynomials[1, k] -= total_stretch;
+    // The normal-inverse-Wishart prior, with the Jacobian from the precision to its root.
+    target += base_kappa * polynomial[1] - total_stretch
+              - 0.5 * dot_self(to_vector(white_scale_root * lower_root));
     for (a in 1 : n_terms) {
       polynomials[1, k] += root_log_diagonal[k, a];
       target += (freedom[a] + 1) * root_log_diagonal[k, a];

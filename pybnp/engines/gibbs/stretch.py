@@ -24,12 +24,14 @@ def update_stretch(model: Model, chain: Chain) -> None:
     occupied = np.bincount(state.labels, minlength=len(state.means)) > 0
     roots, offsets = state.roots[occupied], state.means[occupied] - base.mean
     precisions = roots @ roots.transpose(0, 2, 1)
+    each = model.freedom + base.scale.diagonal() * model.prior_precision.diagonal()
+    steps = 2.4 / np.sqrt(len(roots) * each + base.stretch_sd**-2)
     state.log_stretch = _given_components(
         state.log_stretch.copy(),
         base.scale * precisions.sum(axis=0),
         len(roots) * model.freedom,
         base.stretch_sd,
-        chain.rng.normal(0, 2.4 / np.sqrt(model.stretch_precision(len(roots))), (_PASSES, p)),
+        chain.rng.normal(0, steps, (_PASSES, p)),
         chain.rng.standard_exponential((_PASSES, p)),
     )
     if model.likelihood.observed is None:

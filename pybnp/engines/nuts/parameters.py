@@ -21,7 +21,8 @@ def to_parameters(model: Model, maps: Preconditioner, state: State) -> Parameter
     if len(maps.unit_centre):
         deviations = (state.coefficients.T - maps.unit_centre)[:, :, None]
         unit_raw = np.linalg.solve(maps.unit_root, deviations)[:, :, 0]
-    roots = np.linalg.solve(maps.whitener, state.roots)[: _n_spread(model)]
+    unstretched = np.exp(state.log_stretch)[:, None] * state.roots
+    roots = np.linalg.solve(maps.whitener, unstretched)[: _n_spread(model)]
     mix_raw = np.zeros((0, mixture.n_components))
     if mixture.markets != "same":
         # A mix fixes its gammas only up to their sum, whose mean is the concentration.
@@ -51,10 +52,11 @@ def to_states(model: Model, maps: Preconditioner, draws: Parameters) -> Iterator
     mixture, p, count = model.mixture, model.n_terms, model.mixture.n_components
     n_draws, unwhitener = len(draws["white_mean"]), np.linalg.inv(maps.whitener)
     roots = np.tile(np.linalg.cholesky(model.prior_precision), (n_draws, count, 1, 1))
+    log_stretch = draws["log_stretch"] if model.stretches else np.zeros((n_draws, p))
     if _n_spread(model):
         roots = np.exp(draws["root_log_diagonal"])[..., None] * np.eye(p)
         roots[..., *_below(model)] = draws["root_below"]
-        roots = maps.whitener @ roots
+        roots = np.exp(-log_stretch)[:, None, :, None] * (maps.whitener @ roots)
     concentrations = np.tile([fixed or 0.0 for fixed in mixture.concentrations], (n_draws, 1))
     concentrations[:, _learned(model)] = np.exp(draws["log_concentration"])
     log_top_weights = _log_weights(draws["breaks"])
@@ -66,7 +68,7 @@ def to_states(model: Model, maps: Preconditioner, draws: Parameters) -> Iterator
     by_draw = {
         "means": model.base.mean + draws["white_mean"] @ unwhitener,
         "roots": roots,
-        "log_stretch": draws["log_stretch"] if model.stretches else np.zeros((n_draws, p)),
+        "log_stretch": log_stretch,
         "effects": draws["white_effects"] @ unwhitener,
         "log_top_weights": log_top_weights,
         "log_mixes": log_mixes,
@@ -98,6 +100,12 @@ def inverse_metric(model: Model, maps: Preconditioner, state: State) -> Floats:
     # A variance is estimated from squares, so any blur counts twice.
     blur = np.outer(maps.mean_variance, maps.mean_variance)
     spread = sizes[: _n_spread(model), None, None] / blur + base.nu
+    row_sizes, stretch_precision = np.ones(model.n_terms), 2 * (n / blur.diagonal() + count)
+    if model.stretches:
+        # The whitener suits the stretched components, and their parameters are the unstretched.
+        unwhitener = np.linalg.inv(maps.whitener)
+        row_sizes = np.diag(unwhitener @ model.prior_precision @ unwhitener.T)
+        stretch_precision += base.stretch_sd**-2
     # With markets, the top weights feel the units only where a Dirichlet shape is small.
     shapes = state.concentrations[1] * np.exp(state.log_top_weights)
     held = sizes
@@ -110,10 +118,10 @@ def inverse_metric(model: Model, maps: Preconditioner, state: State) -> Floats:
     types = np.bincount(state.market_mix, minlength=len(state.log_type_weights))
     variances = {
         "unit_raw": 1.0,
-        "white_mean": maps.mean_variance / (sizes[:, None] + base.kappa * bool(len(spread))),
+        "white_mean": 1 / (sizes[:, None] / maps.mean_variance + base.kappa * bool(len(spread))),
         "root_log_diagonal": 0.5 / spread.diagonal(axis1=1, axis2=2),
-        "root_below": 1 / spread[:, *_below(model)],
-        "log_stretch": 1 / model.stretch_precision(count) if model.stretches else 1.0,
+        "root_below": (row_sizes[:, None] / spread)[:, *_below(model)],
+        "log_stretch": 1 / stretch_precision[: model.n_terms * model.stretches],
         "white_effects": maps.mean_variance / n,
         "breaks": _break_variances(held),
         "mix_raw": 1 / (1 + shapes + mix_counts),
