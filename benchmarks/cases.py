@@ -49,7 +49,7 @@ def _choice(data: pd.DataFrame, arguments: dict[str, Any], mixture: bool) -> Cas
     count = turn.groupby(unit).transform("max")
     arguments = arguments | {"heterogeneity": bnp.DP() if mixture else bnp.Normal()}
     peer = "rhierMnlDP" if mixture else "rhierMnlRwMixture"
-    return Case(bnp.fit_choice, data, turn > count - count // 4, arguments, peer, 10_000)
+    return Case(bnp.fit_choice, data, turn > count - count // 4, arguments, peer, 5000)
 
 
 def _public_choice(name: str, mixture: bool, folder: Path) -> Case:
@@ -73,7 +73,7 @@ def _simulated_choice(generate: Callable[..., Any], folder: Path) -> Case:
 
 def _cheese(folder: Path) -> Case:
     panel = partial(bnp.data_gen.cheese_panel, 1000, purchases=13)
-    return replace(_simulated_choice(panel, folder), peer_sweeps=5000)
+    return replace(_simulated_choice(panel, folder), peer_sweeps=2500)
 
 
 def _thesis_density(folder: Path) -> Case:

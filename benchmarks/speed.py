@@ -42,8 +42,8 @@ def ours(case: Case, engine: str, draws: int, seed: int) -> tuple[float, np.ndar
 def main() -> None:
     parser = command_line(__doc__, CASES)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--gibbs-draws", type=int, default=4000)
-    parser.add_argument("--stan-draws", type=int, default=750)
+    parser.add_argument("--gibbs-draws", type=int, default=3000)
+    parser.add_argument("--stan-draws", type=int, default=500)
     options = parser.parse_args()
     warnings.simplefilter("ignore", bnp.ConvergenceWarning)
     lengths = {"gibbs": options.gibbs_draws, "stan": options.stan_draws}

@@ -31,7 +31,9 @@ def find_types(labels: Ints, mixes: Floats, market_sizes: Ints) -> Types:
     memberships = align(merged, n_labels, indicators(best_draw(merged, information)))[1]
     partition = _coarsen(memberships.argmax(axis=0), merged)
     group, memberships = align(merged, n_labels, indicators(partition), rounds=1)
-    order = np.argsort(-memberships.sum(axis=1), kind="stable")
+    # Most markets first, then by their first market, so that the draws' noise decides no tie.
+    placed = memberships.argmax(axis=0) == np.arange(len(memberships))[:, None]
+    order = np.lexsort((placed.argmax(axis=1), -placed.sum(axis=1)))
     return Types(np.argsort(order)[np.take_along_axis(group, merged, axis=1)], memberships[order])
 
 
