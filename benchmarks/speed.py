@@ -41,7 +41,7 @@ def ours(case: Case, engine: str, draws: int, seed: int) -> tuple[float, np.ndar
 
 def main() -> None:
     parser = command_line(__doc__, CASES)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--gibbs-draws", type=int, default=3000)
     parser.add_argument("--stan-draws", type=int, default=500)
     options = parser.parse_args()
@@ -55,7 +55,7 @@ def main() -> None:
         if "stan" in lengths:
             cmdstan.executable(study.likelihood.program)
         ours(case, "gibbs", 8, 0)
-        for seed in range(1, options.seeds + 1):
+        for seed in options.seeds:
             peer = run_peer(options.rscript, case.peer, case.peer_table(), case.peer_sweeps, seed)
             theirs = peer.log_scores[case.peer_order()]
             rows.append({"sampler": case.peer} | figures(peer.seconds, peer.draws, theirs, theirs))
@@ -66,7 +66,7 @@ def main() -> None:
         for kind in ("min", "median"):
             table[f"{kind} ratio"] = table[f"{kind} ESS/s"] / table[f"{kind} ESS/s"].iloc[0]
         print(
-            f"\n{name}: medians of {options.seeds} seeds\n{table.round(3).to_string()}", flush=True
+            f"\n{name}: medians of seeds {options.seeds}\n{table.round(3).to_string()}", flush=True
         )
 
 

@@ -20,10 +20,11 @@ BASE = BaseMeasure(
 )
 MARKET = np.array([0, 0, 0, 1, 1, 2])
 COVARIATES = np.array([[-0.3, 0.1, 0.2, 0.0, 0.3, -0.3]])
+NOISE = np.array([[2.0, 0.0], [-1.2, 1.6]])
 
 
 class Noisy(Likelihood):
-    """Each unit's coefficients plus normal noise of SD 2. The test redraws the noise."""
+    """Each unit's coefficients plus correlated normal noise. The test redraws the noise."""
 
     n_units, scale = N, Scale(np.zeros(P), np.eye(P))
 
@@ -32,7 +33,8 @@ class Noisy(Likelihood):
 
     def evaluate(self, coefficients, shared):
         errors = self.values - coefficients
-        return -0.125 * (errors**2).sum(axis=0), 0.25 * errors
+        pull = np.linalg.solve(NOISE @ NOISE.T, errors)
+        return -0.5 * (errors * pull).sum(axis=0), pull
 
     def stan_data(self):
         return {}
@@ -70,7 +72,7 @@ def gaps(heterogeneity, n_sweeps):
     chain = scattered_start(model, pooled_start(model, rng), rng)
 
     def step():
-        likelihood.values = chain.state.coefficients + 2 * rng.normal(size=(P, N))
+        likelihood.values = chain.state.coefficients + NOISE @ rng.normal(size=(P, N))
         chain.refresh(model)
         sweep(model, chain)
         return features(chain.state)
@@ -98,6 +100,12 @@ STRUCTURES = [
 @pytest.mark.parametrize("n_sweeps", [4000, pytest.param(60_000, marks=pytest.mark.slow)])
 def test_the_sweep_leaves_the_joint_distribution_invariant(heterogeneity, n_sweeps):
     assert np.abs(gaps(heterogeneity, n_sweeps)).max() < 4
+
+
+@pytest.mark.parametrize("n_sweeps", [6000, pytest.param(60_000, marks=pytest.mark.slow)])
+def test_so_do_the_shortcuts_for_a_quadratic_likelihood(n_sweeps, monkeypatch):
+    monkeypatch.setattr(Noisy, "quadratic", True)
+    assert np.abs(gaps(bnp.Normal(), n_sweeps)).max() < 4
 
 
 def test_a_broken_move_is_caught(monkeypatch):

@@ -18,43 +18,64 @@ from pybnp.numerics import kernel
 _PASSES = 8
 
 
-def update_stretch(model: Model, chain: Chain) -> None:
-    """Draw the stretch given the components, then move it with the components and their units."""
+def update_stretch(model: Model, chain: Chain, carry: bool) -> None:
+    """Draw the stretch given the components. With `carry`, then move it with them and the units."""
     state, base, p = chain.state, model.base, model.n_terms
     occupied = np.bincount(state.labels, minlength=len(state.means)) > 0
     roots, offsets = state.roots[occupied], state.means[occupied] - base.mean
     precisions = roots @ roots.transpose(0, 2, 1)
     each = model.freedom + base.scale.diagonal() * model.prior_precision.diagonal()
-    steps = 2.4 / np.sqrt(len(roots) * each + base.stretch_sd**-2)
-    state.log_stretch = _given_components(
-        state.log_stretch.copy(),
-        base.scale * precisions.sum(axis=0),
-        len(roots) * model.freedom,
-        base.stretch_sd,
-        chain.rng.normal(0, steps, (_PASSES, p)),
-        chain.rng.standard_exponential((_PASSES, p)),
-    )
-    if model.likelihood.observed is None:
+    power, form = len(roots) * model.freedom, base.scale * precisions.sum(axis=0)
+    walk_stretch(model, chain, len(roots) * each, power, np.zeros(p), form, np.zeros((p, p)))
+    if carry:
         distances = base.kappa * np.einsum("ka,kab,kb->ab", offsets, precisions, offsets)
         _carry_units(model, chain, distances, len(roots))
 
 
+def walk_stretch(
+    model: Model,
+    chain: Chain,
+    sharpness: Floats,
+    power: float,
+    slope: Floats,
+    form: Floats,
+    distances: Floats,
+) -> None:
+    """Metropolis steps on the stretch d, term by term. With g = 1 / d, its prior is multiplied by
+
+        prod(d)^power exp(slope' d - d' form d / 2 - g' distances g / 2).
+
+    `sharpness` is roughly how that curves in log d, and must not depend on d.
+    """
+    sd, shape = model.base.stretch_sd, (_PASSES, model.n_terms)
+    steps = chain.rng.standard_normal(shape) * (2.4 / np.sqrt(sharpness + sd**-2))
+    bars, logs = chain.rng.standard_exponential(shape), chain.state.log_stretch.copy()
+    chain.state.log_stretch = _walked(logs, power, slope, form, distances, sd, steps, bars)
+
+
 @kernel
-def _given_components(
-    logs: Floats, form: Floats, power: float, sd: float, steps: Floats, bars: Floats
+def _walked(
+    logs: Floats,
+    power: float,
+    slope: Floats,
+    form: Floats,
+    distances: Floats,
+    sd: float,
+    steps: Floats,
+    bars: Floats,
 ) -> Floats:
-    """Metropolis steps, term by term, on prod(d)^power exp(-d' form d / 2) and the prior."""
-    stretch = np.exp(logs)
+    stretch, inverse = np.exp(logs), np.exp(-logs)
     for turn in range(len(steps)):
         for a in range(len(logs)):
             proposed = logs[a] + steps[turn, a]
-            change = math.exp(proposed) - stretch[a]
-            slope = 0.5 * form[a, a] * change
+            factor = math.exp(proposed)
+            change, fall = factor - stretch[a], 1 / factor - inverse[a]
+            gain = power * steps[turn, a] - (proposed**2 - logs[a] ** 2) / (2 * sd**2)
+            gain += slope[a] * change - 0.5 * (form[a, a] * change**2 + distances[a, a] * fall**2)
             for b in range(len(logs)):
-                slope += form[a, b] * stretch[b]
-            gain = power * (proposed - logs[a]) - slope * change
-            if gain - (proposed**2 - logs[a] ** 2) / (2 * sd**2) > -bars[turn, a]:
-                logs[a], stretch[a] = proposed, math.exp(proposed)
+                gain -= form[a, b] * stretch[b] * change + distances[a, b] * inverse[b] * fall
+            if gain > -bars[turn, a]:
+                logs[a], stretch[a], inverse[a] = proposed, factor, 1 / factor
     return logs
 
 

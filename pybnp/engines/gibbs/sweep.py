@@ -7,6 +7,7 @@ import numpy as np
 from pybnp.engines.gibbs.chain import Chain, curvature
 from pybnp.engines.gibbs.conjugate import draw_components, draw_effects
 from pybnp.engines.gibbs.noncentred import move_components, move_effects
+from pybnp.engines.gibbs.quadratic import shift_and_stretch
 from pybnp.engines.gibbs.stretch import update_stretch
 from pybnp.engines.gibbs.units import update_units
 from pybnp.engines.gibbs.weights import update_weights
@@ -14,6 +15,8 @@ from pybnp.model.labels import component_fits, draw_integrated, draw_labels
 from pybnp.model.model import Model
 
 _INFORMATION_UPDATES = 12
+# Beside `shift_and_stretch`, `move_components` is only needed for the correlations.
+_TRAJECTORY_SHARE = 0.15
 
 
 # A proposal far in the tails may overflow. Its NaN is rejected like any other bad proposal.
@@ -24,7 +27,9 @@ def sweep(model: Model, chain: Chain) -> None:
     latent = likelihood.observed is None
     spread = model.mixture.covariance != "none"
     several = len(state.means) > 1
-    if likelihood.quadratic and spread and not several:
+    exact = likelihood.quadratic and spread and not several
+    seldom = exact and model.stretches and not chain.adaptation
+    if exact:
         draw_integrated(model, state, rng)
         chain.refresh(model)
     elif latent and spread:
@@ -35,16 +40,18 @@ def sweep(model: Model, chain: Chain) -> None:
     if several:
         update_weights(model, state, rng)
     if model.stretches:
-        update_stretch(model, chain)
+        update_stretch(model, chain, carry=latent and not exact)
     if spread:
         draw_components(model, state, rng)
     if spread and len(model.covariates):
         draw_effects(model, state, rng)
-    if latent:
+    if latent and (not seldom or rng.random() < _TRAJECTORY_SHARE):
         move_components(model, chain)
     if latent and len(model.covariates):
         move_effects(model, chain)
-    if len(state.shared):
+    if exact:
+        shift_and_stretch(model, chain)
+    if exact or len(state.shared):
         state.shared = likelihood.draw_shared(state.coefficients, state.shared, rng)
         chain.refresh(model)
 
