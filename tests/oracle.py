@@ -14,6 +14,7 @@ import pybnp as bnp
 from pybnp import arviz_bridge, cmdstan
 from pybnp.engines.nuts.data import Preconditioner, coefficient_role, stan_data
 from pybnp.engines.nuts.parameters import to_states
+from pybnp.engines.nuts.units import UnitMap
 from pybnp.model.prior import CONCENTRATION_PRIORS, BaseMeasure
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
@@ -54,8 +55,10 @@ def random_model(study, rng):
         whitener += np.tril(rng.normal(0, 0.3, (p, p)), -1)
     n_latent = n if coefficient_role(model) == "sampled" else 0
     unit_root = np.tril(rng.normal(0, 0.1, (n_latent, p, p))) + 0.5 * np.eye(p)
-    centre, shared = rng.normal(0, 0.5, (n_latent, p)), model.likelihood.first_shared()
-    return model, Preconditioner(whitener, centre, unit_root, np.ones(p), np.ones(len(shared)))
+    centre, lead = rng.normal(0, 0.3, (2, n_latent, p))
+    units = UnitMap(centre, lead, rng.random((n_latent, p)), unit_root)
+    shared = np.ones_like(model.likelihood.first_shared())
+    return model, Preconditioner(whitener, units, np.ones(p), np.ones(p), shared)
 
 
 def random_parameters(model, maps, rng):
@@ -63,7 +66,7 @@ def random_parameters(model, maps, rng):
     k, j = mixture.n_components, mixture.n_mixes
     spread = 0 if mixture.covariance == "none" else k
     shapes = {
-        "unit_raw": maps.unit_centre.shape,
+        "unit_raw": maps.units.centre.shape,
         "white_mean": (k, p),
         "root_log_diagonal": (spread, p),
         "root_below": (spread, p * (p - 1) // 2 if mixture.covariance == "full" else 0),
@@ -161,6 +164,15 @@ def naive_log_density(model, maps, parameters, unit_terms, shared_prior, integra
         total += stats.norm(0, model.base.stretch_sd).logpdf(parameters["log_stretch"]).sum()
         stretch = np.diag(np.exp(parameters["log_stretch"]))
         model = replace(model, base=replace(model.base, scale=stretch @ model.base.scale @ stretch))
+    if coefficient_role(model) == "sampled":
+
+        def coefficients(raw):
+            return maps.units.coefficients(
+                raw.reshape(model.n_units, -1), state.log_stretch
+            ).ravel()
+
+        # The map is affine in the raw values, so its derivative at zero serves.
+        total += log_jacobian(coefficients, np.zeros(parameters["unit_raw"].size))
     fits = []
     for k, mean in enumerate(state.means):
         total += _component_prior(model, maps, mean, free[k] if len(free) else None, stretch)

@@ -50,7 +50,7 @@ def _centred_lag(pilot: Run) -> float:
     information = expand(pilot.chains[0].information)
     maps = Preconditioner.from_pilot(model, draws, information)
     curvature = information.transpose(2, 0, 1) + maps.whitener @ maps.whitener.T
-    widths = np.linalg.eigvalsh(maps.unit_root.swapaxes(1, 2) @ curvature @ maps.unit_root)
+    widths = np.linalg.eigvalsh(maps.units.root.swapaxes(1, 2) @ curvature @ maps.units.root)
     return float(3 * model.n_units * log_sds.var(axis=0).max() + 5 * widths.max())
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import pybnp
 from pybnp.cmdstan import find_toolchain, read_sources, write_json
 from pybnp.engines.nuts.data import Preconditioner
+from pybnp.engines.nuts.units import UnitMap
 from pybnp.engines.settings import Settings
 from pybnp.errors import DataError, ToolchainError
 from pybnp.rates.fit import RatesStudy
@@ -49,7 +50,7 @@ class Export:
 _CLASSES = {
     f"export: {kind.__name__}": kind
     for kind in (
-        *(Export, PendingMixture, PendingRates, Preconditioner),
+        *(Export, PendingMixture, PendingRates, Preconditioner, UnitMap),
         *(Study, PointStudy, FunnelStudy, RatesStudy),
         *(BrandTable, ChoiceTable, LeadTable, PointTable, RowTable),
     )

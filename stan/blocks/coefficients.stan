@@ -20,6 +20,12 @@ if (n_latent > 0) {
       = csr_matrix_times_vector(n_units * n_terms, n_units * n_terms, root_value, root_column,
                                 root_start, to_vector(unit_raw));
   for (a in 1 : n_terms) {
-    coefficients[ : , a] = unit_centre[ : , a] + deviations[(a - 1) * n_units + 1 : a * n_units];
+    real log_factor = n_stretched > 0 ? log_stretch[a] : 0;
+    vector[n_units] own = deviations[(a - 1) * n_units + 1 : a * n_units];
+    // Adding a zero lets the compiler store the factors as it stores the deviations.
+    vector[n_units] factors = exp((0 * own + log_factor) .* unit_give[ : , a]);
+    own += factors .* unit_lead[ : , a];
+    coefficients[ : , a] = unit_centre[ : , a] + factors .* own;
+    target += log_factor * sum(unit_give[ : , a]);
   }
 }

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from pybnp.arrays import Floats
+from pybnp.engines.nuts.units import UnitMap
 from pybnp.model.model import Draws, Model
 from pybnp.model.prior import CONCENTRATION_PRIORS
 
@@ -21,12 +22,12 @@ def coefficient_role(model: Model) -> Literal["sampled", "observed", "summed out
 
 @dataclass(frozen=True)
 class Preconditioner:
-    """Linear maps under which the posterior is roughly a standard normal. Any choice is exact."""
+    """Maps under which the posterior is roughly a standard normal. Any choice is exact."""
 
     whitener: Floats  # (p, p) lower factor of a typical component's precision
-    unit_centre: Floats  # (n, p), or (0, p) where units have no coefficients of their own
-    unit_root: Floats  # (n, p, p) lower factors of the units' covariances
+    units: UnitMap
     mean_variance: Floats  # (p,) of a whitened mean, times the units that inform it
+    stretch_information: Floats  # (p,) that the units give
     shared_variance: Floats
 
     @classmethod
@@ -34,29 +35,25 @@ class Preconditioner:
         """Estimate the maps from Gibbs draws and the units' (p, p, n) information."""
         p = model.n_terms
         shared_variance = pilot.arrays["shared"].var(axis=0, dtype=np.float64) + 1e-12
-        centre, root = np.zeros((0, p)), np.zeros((0, p, p))
+        units, mean_variance, held = UnitMap.empty(p), np.ones(p), np.full(p, 2.0 * model.n_units)
         if model.mixture.covariance == "none":
             # Here it is the data that hold a component's mean, one unit's worth at a time.
             prior = model.base.kappa * model.prior_precision
             typical = (information.sum(axis=2) + prior) / model.n_units
-            return cls(np.linalg.cholesky(typical), centre, root, np.ones(p), shared_variance)
+            return cls(np.linalg.cholesky(typical), units, mean_variance, held, shared_variance)
         roots = pilot.arrays["roots"]
         weights = np.array([state.overall_weights(model.market_sizes) for state in pilot])
         typical = np.einsum("dk,dkac,dkbc->ab", weights, roots, roots, optimize=True) / len(pilot)
+        whitener = np.linalg.cholesky(typical)
         if coefficient_role(model) == "sampled":
-            units = pilot.arrays["coefficients"].transpose(2, 1, 0)
-            centre = units.mean(axis=2, dtype=np.float64)
-            deviations = units - centre[:, :, None]
-            # A few draws' worth of the local curvature keeps the estimate positive definite.
-            curvature = np.linalg.inv(information.transpose(2, 0, 1) + typical)
-            scatter = deviations @ deviations.transpose(0, 2, 1) + 2 * p * curvature
-            root = np.linalg.cholesky(scatter / (len(pilot) + 2 * p))
-        whitener, mean_variance = np.linalg.cholesky(typical), np.ones(p)
-        if coefficient_role(model) == "summed out":
+            units = UnitMap.from_pilot(model, pilot, information, typical)
+            held = units.stretch_information(model, pilot)
+        elif coefficient_role(model) == "summed out":
             # A component sees its members through their data, and so less sharply.
             blurred = np.linalg.inv(information.transpose(2, 0, 1) + typical).mean(axis=0)
             mean_variance = 1 / (1 - np.diag(whitener.T @ blurred @ whitener)).clip(0.05)
-        return cls(whitener, centre, root, mean_variance, shared_variance)
+            held = 2 * model.n_units / mean_variance**2
+        return cls(whitener, units, mean_variance, held, shared_variance)
 
 
 def stan_data(model: Model, preconditioner: Preconditioner) -> dict[str, Any]:
@@ -84,7 +81,6 @@ def stan_data(model: Model, preconditioner: Preconditioner) -> dict[str, Any]:
         "fixed_concentration": [fixed or 0.0 for fixed in mixture.concentrations],
         "concentration_prior": CONCENTRATION_PRIORS,
         "whitener": preconditioner.whitener,
-        "unit_centre": preconditioner.unit_centre,
-        "unit_root": preconditioner.unit_root,
+        **{f"unit_{name}": value for name, value in vars(preconditioner.units).items()},
         **model.likelihood.stan_data(),
     }

@@ -18,9 +18,8 @@ def to_parameters(model: Model, maps: Preconditioner, state: State) -> Parameter
     """The parameters at a state, in the order of their declaration."""
     mixture, p = model.mixture, model.n_terms
     unit_raw: Floats = np.zeros((0, p))
-    if len(maps.unit_centre):
-        deviations = (state.coefficients.T - maps.unit_centre)[:, :, None]
-        unit_raw = np.linalg.solve(maps.unit_root, deviations)[:, :, 0]
+    if len(maps.units.centre):
+        unit_raw = maps.units.raw(state.coefficients, state.log_stretch)
     unstretched = np.exp(state.log_stretch)[:, None] * state.roots
     roots = np.linalg.solve(maps.whitener, unstretched)[: _n_spread(model)]
     mix_raw = np.zeros((0, mixture.n_components))
@@ -78,9 +77,8 @@ def to_states(model: Model, maps: Preconditioner, draws: Parameters) -> Iterator
     }
     coefficients = model.likelihood.observed
     for draw in range(n_draws):
-        if len(maps.unit_centre):
-            deviations = np.einsum("nab,nb->an", maps.unit_root, draws["unit_raw"][draw])
-            coefficients = np.ascontiguousarray(maps.unit_centre.T + deviations)
+        if len(maps.units.centre):
+            coefficients = maps.units.coefficients(draws["unit_raw"][draw], log_stretch[draw])
         yield State(
             coefficients=np.zeros((p, model.n_units)) if coefficients is None else coefficients,
             labels=np.zeros(model.n_units, dtype=np.int64),
@@ -100,7 +98,7 @@ def inverse_metric(model: Model, maps: Preconditioner, state: State) -> Floats:
     # A variance is estimated from squares, so any blur counts twice.
     blur = np.outer(maps.mean_variance, maps.mean_variance)
     spread = sizes[: _n_spread(model), None, None] / blur + base.nu
-    row_sizes, stretch_precision = np.ones(model.n_terms), 2 * (n / blur.diagonal() + count)
+    row_sizes, stretch_precision = np.ones(model.n_terms), maps.stretch_information + 2 * count
     if model.stretches:
         # The whitener suits the stretched components, and their parameters are the unstretched.
         unwhitener = np.linalg.inv(maps.whitener)

@@ -1,0 +1,79 @@
+"""The map from Stan's raw parameters to the units' coefficients, fitted to a pilot's draws.
+
+Where a unit's data say little about a term, its coefficient must follow that term's stretch.
+Otherwise NUTS could change a spread only by moving every unit, a little in each draw.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pybnp.arrays import Floats
+from pybnp.model.model import Draws, Model
+
+_SCORED_DRAWS = 16
+
+
+@dataclass(frozen=True)
+class UnitMap:
+    """coefficients = centre + f² lead + f (root raw), where f = exp(give log_stretch)."""
+
+    centre: Floats  # (n, p), or (0, p) where units have no coefficients of their own
+    lead: Floats  # (n, p)
+    give: Floats  # (n, p) from 0 where the data fix a coefficient to 1 where the prior does
+    root: Floats  # (n, p, p) lower triangular
+
+    @classmethod
+    def empty(cls, p: int) -> "UnitMap":
+        return cls(np.zeros((0, p)), np.zeros((0, p)), np.zeros((0, p)), np.zeros((0, p, p)))
+
+    @classmethod
+    def from_pilot(
+        cls, model: Model, pilot: Draws, information: Floats, precision: Floats
+    ) -> "UnitMap":
+        """From the units' (p, p, n) information and a typical component's precision."""
+        p, arrays = model.n_terms, pilot.arrays
+        curvature = information.transpose(2, 0, 1) + precision
+        local = np.linalg.inv(curvature)
+        variance = local.diagonal(axis1=1, axis2=2)
+        # For a normal posterior, this leaves the raw values least dependent on the stretch.
+        give = precision.diagonal() * variance + np.einsum("ab,nba->na", precision, local)
+        give = (give / (1 + curvature.diagonal(axis1=1, axis2=2) * variance)).clip(0, 1)
+        own = np.take_along_axis(arrays["means"], arrays["labels"][:, :, None].astype(int), axis=1)
+        # The gaps between a unit's components do not stretch.
+        give *= model.stretches * variance / (variance + give**2 * own.var(axis=0))
+        centre = own.mean(axis=0) + model.covariates.T @ arrays["effects"].mean(axis=0)
+        factors = np.exp(give[:, :, None] * arrays["log_stretch"].T)
+        scaled = (arrays["coefficients"].transpose(2, 1, 0) - centre[:, :, None]) / factors
+        lead = scaled.mean(axis=2) / factors.mean(axis=2)
+        deviations = scaled - factors * lead[:, :, None]
+        # A few draws' worth of the local curvature keeps the estimate positive definite.
+        scatter = deviations @ deviations.transpose(0, 2, 1) + 2 * p * local
+        return cls(centre, lead, give, np.linalg.cholesky(scatter / (len(pilot) + 2 * p)))
+
+    def coefficients(self, raw: Floats, log_stretch: Floats) -> Floats:
+        """The (p, n) coefficients at (n, p) raw values."""
+        factors = np.exp(self.give * log_stretch)
+        deviations = factors * self.lead + np.einsum("nab,nb->na", self.root, raw)
+        return np.ascontiguousarray((self.centre + factors * deviations).T)
+
+    def raw(self, coefficients: Floats, log_stretch: Floats) -> Floats:
+        """The inverse of `coefficients`."""
+        factors = np.exp(self.give * log_stretch)
+        deviations = (coefficients.T - self.centre) / factors - factors * self.lead
+        return np.linalg.solve(self.root, deviations[:, :, None])[:, :, 0]
+
+    def stretch_information(self, model: Model, pilot: Draws) -> Floats:
+        """How firmly fixed raw values hold each log stretch: the sum of units' squared scores."""
+        squares = []
+        for draw in np.linspace(0, len(pilot) - 1, _SCORED_DRAWS).astype(int):
+            state = pilot[draw]
+            residuals = state.residuals(model)
+            _, gradient = model.likelihood.evaluate(state.coefficients, state.shared)
+            _, pull = state.own_normals(model, state.labels).at(residuals)
+            lead = np.exp(2 * self.give * state.log_stretch) * self.lead
+            speeds = self.give * (state.coefficients.T - self.centre + lead)
+            scores = (gradient + pull).T * speeds + self.give - 1
+            scores -= pull.T * (residuals.T - state.means[state.labels])
+            squares.append((scores**2).sum(axis=0))
+        return np.median(squares, axis=0)
