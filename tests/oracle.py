@@ -167,9 +167,8 @@ def naive_log_density(model, maps, parameters, unit_terms, shared_prior, integra
     if coefficient_role(model) == "sampled":
 
         def coefficients(raw):
-            return maps.units.coefficients(
-                raw.reshape(model.n_units, -1), state.log_stretch
-            ).ravel()
+            by_unit, pull = raw.reshape(model.n_units, -1), np.zeros(model.n_terms)
+            return maps.units.coefficients(by_unit, state.log_stretch, pull).ravel()
 
         # The map is affine in the raw values, so its derivative at zero serves.
         total += log_jacobian(coefficients, np.zeros(parameters["unit_raw"].size))

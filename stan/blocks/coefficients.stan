@@ -16,9 +16,13 @@ narrower = unwhitener * narrower;
 matrix[n_units, n_terms] coefficients;
 matrix[n_units, n_candidates] fits;
 if (n_latent > 0) {
+  vector[n_units * n_terms] raw = to_vector(unit_raw);
+  if (n_components == 1) {
+    raw += raw_per_mean * white_mean[1];
+  }
   vector[n_units * n_terms] deviations
       = csr_matrix_times_vector(n_units * n_terms, n_units * n_terms, root_value, root_column,
-                                root_start, to_vector(unit_raw));
+                                root_start, raw);
   for (a in 1 : n_terms) {
     real log_factor = n_stretched > 0 ? log_stretch[a] : 0;
     vector[n_units] own = deviations[(a - 1) * n_units + 1 : a * n_units];

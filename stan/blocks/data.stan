@@ -28,7 +28,8 @@ matrix<lower=0>[3, 2] concentration_prior;
 // Whitened coefficients are whitener' (coefficients - base_mean).
 cholesky_factor_cov[n_terms] whitener;
 // Unit i's coefficients are unit_centre[i] + f^2 unit_lead[i] + f (unit_root[i] * unit_raw[i]),
-// term by term, with f = exp(unit_give[i] log_stretch). So units follow the stretch.
+// term by term, with f = exp(unit_give[i] log_stretch). So units follow the stretch. With one
+// component they follow its mean too: unit_raw[i] first gains unit_root[i]' whitener white_mean.
 matrix[coefficient_role == 0 ? n_units : 0, n_terms] unit_centre;
 matrix[rows(unit_centre), n_terms] unit_lead;
 matrix[rows(unit_centre), n_terms] unit_give;

@@ -47,7 +47,9 @@ class Preconditioner:
         whitener = np.linalg.cholesky(typical)
         if coefficient_role(model) == "sampled":
             units = UnitMap.from_pilot(model, pilot, information, typical)
-            held = units.stretch_information(model, pilot)
+            held, by_mean = units.information(model, pilot, whitener)
+            if model.mixture.n_components == 1:
+                mean_variance = model.n_units / by_mean
         elif coefficient_role(model) == "summed out":
             # A component sees its members through their data, and so less sharply.
             blurred = np.linalg.inv(information.transpose(2, 0, 1) + typical).mean(axis=0)

@@ -18,8 +18,9 @@ def to_parameters(model: Model, maps: Preconditioner, state: State) -> Parameter
     """The parameters at a state, in the order of their declaration."""
     mixture, p = model.mixture, model.n_terms
     unit_raw: Floats = np.zeros((0, p))
+    white_mean = (state.means - model.base.mean) @ maps.whitener
     if len(maps.units.centre):
-        unit_raw = maps.units.raw(state.coefficients, state.log_stretch)
+        unit_raw = maps.units.raw(state.coefficients, state.log_stretch, _pull(maps, white_mean))
     unstretched = np.exp(state.log_stretch)[:, None] * state.roots
     roots = np.linalg.solve(maps.whitener, unstretched)[: _n_spread(model)]
     mix_raw = np.zeros((0, mixture.n_components))
@@ -31,7 +32,7 @@ def to_parameters(model: Model, maps: Preconditioner, state: State) -> Parameter
         mix_raw = -log_shapes - np.log(wrightomega(-log_gammas - log_shapes))
     parameters = {
         "unit_raw": unit_raw,
-        "white_mean": (state.means - model.base.mean) @ maps.whitener,
+        "white_mean": white_mean,
         "root_log_diagonal": np.log(roots.diagonal(axis1=1, axis2=2)),
         "root_below": roots[:, *_below(model)],
         "log_stretch": state.log_stretch[: p * model.stretches],
@@ -78,7 +79,8 @@ def to_states(model: Model, maps: Preconditioner, draws: Parameters) -> Iterator
     coefficients = model.likelihood.observed
     for draw in range(n_draws):
         if len(maps.units.centre):
-            coefficients = maps.units.coefficients(draws["unit_raw"][draw], log_stretch[draw])
+            pull = _pull(maps, draws["white_mean"][draw])
+            coefficients = maps.units.coefficients(draws["unit_raw"][draw], log_stretch[draw], pull)
         yield State(
             coefficients=np.zeros((p, model.n_units)) if coefficients is None else coefficients,
             labels=np.zeros(model.n_units, dtype=np.int64),
@@ -95,8 +97,9 @@ def inverse_metric(model: Model, maps: Preconditioner, state: State) -> Floats:
     mixture, base, n = model.mixture, model.base, model.n_units
     count = mixture.n_components
     sizes = np.maximum(n * state.overall_weights(model.market_sizes), n / count)
-    # A variance is estimated from squares, so any blur counts twice.
-    blur = np.outer(maps.mean_variance, maps.mean_variance)
+    # Sampled units are seen sharply. A variance is estimated from squares, so blur counts twice.
+    blurred = np.ones(model.n_terms) if len(maps.units.centre) else maps.mean_variance
+    blur = np.outer(blurred, blurred)
     spread = sizes[: _n_spread(model), None, None] / blur + base.nu
     row_sizes, stretch_precision = np.ones(model.n_terms), maps.stretch_information + 2 * count
     if model.stretches:
@@ -120,7 +123,7 @@ def inverse_metric(model: Model, maps: Preconditioner, state: State) -> Floats:
         "root_log_diagonal": 0.5 / spread.diagonal(axis1=1, axis2=2),
         "root_below": (row_sizes[:, None] / spread)[:, *_below(model)],
         "log_stretch": 1 / stretch_precision[: model.n_terms * model.stretches],
-        "white_effects": maps.mean_variance / n,
+        "white_effects": blurred / n,
         "breaks": _break_variances(held),
         "mix_raw": 1 / (1 + shapes + mix_counts),
         "type_breaks": _break_variances(types[: len(state.log_type_weights)] + 2.0),
@@ -133,6 +136,11 @@ def inverse_metric(model: Model, maps: Preconditioner, state: State) -> Floats:
             for name, value in to_parameters(model, maps, state).items()
         ]
     )
+
+
+def _pull(maps: Preconditioner, white_mean: Floats) -> Floats:
+    """A mixture's means do not move the units: no one of them is a unit's own in every draw."""
+    return maps.whitener @ white_mean[0] * (len(white_mean) == 1)
 
 
 def _n_spread(model: Model) -> int:

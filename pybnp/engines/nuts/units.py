@@ -1,7 +1,7 @@
 """The map from Stan's raw parameters to the units' coefficients, fitted to a pilot's draws.
 
-Where a unit's data say little about a term, its coefficient must follow that term's stretch.
-Otherwise NUTS could change a spread only by moving every unit, a little in each draw.
+Where a unit's data say little about a term, its coefficient must follow the population's.
+Otherwise NUTS could change a spread or a mean only by moving every unit, a little in each draw.
 """
 
 from dataclasses import dataclass
@@ -16,7 +16,10 @@ _SCORED_DRAWS = 16
 
 @dataclass(frozen=True)
 class UnitMap:
-    """coefficients = centre + f² lead + f (root raw), where f = exp(give log_stretch)."""
+    """coefficients = centre + f² lead + f (root raw), where f = exp(give log_stretch).
+
+    A lone component's mean first adds root' pull to the raw values.
+    """
 
     centre: Floats  # (n, p), or (0, p) where units have no coefficients of their own
     lead: Floats  # (n, p)
@@ -51,29 +54,33 @@ class UnitMap:
         scatter = deviations @ deviations.transpose(0, 2, 1) + 2 * p * local
         return cls(centre, lead, give, np.linalg.cholesky(scatter / (len(pilot) + 2 * p)))
 
-    def coefficients(self, raw: Floats, log_stretch: Floats) -> Floats:
-        """The (p, n) coefficients at (n, p) raw values."""
+    def coefficients(self, raw: Floats, log_stretch: Floats, pull: Floats) -> Floats:
+        """The (p, n) coefficients at (n, p) raw values, under the (p,) `pull` of the mean."""
         factors = np.exp(self.give * log_stretch)
-        deviations = factors * self.lead + np.einsum("nab,nb->na", self.root, raw)
-        return np.ascontiguousarray((self.centre + factors * deviations).T)
+        deviations = np.einsum("nab,nb->na", self.root, raw + pull @ self.root)
+        return np.ascontiguousarray((self.centre + factors * (factors * self.lead + deviations)).T)
 
-    def raw(self, coefficients: Floats, log_stretch: Floats) -> Floats:
+    def raw(self, coefficients: Floats, log_stretch: Floats, pull: Floats) -> Floats:
         """The inverse of `coefficients`."""
         factors = np.exp(self.give * log_stretch)
         deviations = (coefficients.T - self.centre) / factors - factors * self.lead
-        return np.linalg.solve(self.root, deviations[:, :, None])[:, :, 0]
+        return np.linalg.solve(self.root, deviations[:, :, None])[:, :, 0] - pull @ self.root
 
-    def stretch_information(self, model: Model, pilot: Draws) -> Floats:
-        """How firmly fixed raw values hold each log stretch: the sum of units' squared scores."""
-        squares = []
+    def information(self, model: Model, pilot: Draws, whitener: Floats) -> Floats:
+        """How firmly fixed raw values hold each log stretch and a lone whitened mean, as (2, p).
+
+        Each is the sum of the units' squared scores.
+        """
+        squares, covariances = [], self.root @ self.root.swapaxes(1, 2)
         for draw in np.linspace(0, len(pilot) - 1, _SCORED_DRAWS).astype(int):
             state = pilot[draw]
-            residuals = state.residuals(model)
-            _, gradient = model.likelihood.evaluate(state.coefficients, state.shared)
-            _, pull = state.own_normals(model, state.labels).at(residuals)
-            lead = np.exp(2 * self.give * state.log_stretch) * self.lead
-            speeds = self.give * (state.coefficients.T - self.centre + lead)
-            scores = (gradient + pull).T * speeds + self.give - 1
-            scores -= pull.T * (residuals.T - state.means[state.labels])
-            squares.append((scores**2).sum(axis=0))
+            residuals, factors = state.residuals(model), np.exp(self.give * state.log_stretch)
+            inward = state.own_normals(model, state.labels).at(residuals)[1].T
+            slope = model.likelihood.evaluate(state.coefficients, state.shared)[1].T + inward
+            speeds = self.give * (state.coefficients.T - self.centre + factors**2 * self.lead)
+            by_stretch = slope * speeds + self.give - 1
+            by_stretch -= inward * (residuals.T - state.means[state.labels])
+            by_mean = np.einsum("na,nab->nb", slope * factors, covariances) @ whitener
+            by_mean -= np.linalg.solve(whitener, inward.T).T
+            squares.append(np.square([by_stretch, by_mean]).sum(axis=1))
         return np.median(squares, axis=0)
