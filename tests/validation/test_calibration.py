@@ -159,3 +159,7 @@ def test_a_replication_ranks_the_same_quantities_on_both_engines(case):
     result = replicate(case, 0)
     assert result["gibbs"].keys() == result["stan"].keys()
     assert "coef_mean[0]" in result["stan"]
+
+
+def test_replications_run_in_worker_processes():
+    assert in_parallel(replicate_rates, 1) == [replicate_rates(0)]
