@@ -55,7 +55,7 @@ def random_model(study, rng):
         whitener += np.tril(rng.normal(0, 0.3, (p, p)), -1)
     n_latent = n if coefficient_role(model) == "sampled" else 0
     unit_root = np.tril(rng.normal(0, 0.1, (n_latent, p, p))) + 0.5 * np.eye(p)
-    centre, lead = rng.normal(0, 0.3, (2, n_latent, p))
+    centre, lead = rng.normal(0, 0.5, (2, n_latent, p))
     units = UnitMap(centre, lead, rng.random((n_latent, p)), unit_root)
     shared = np.ones_like(model.likelihood.first_shared())
     return model, Preconditioner(whitener, units, np.ones(p), np.ones(p), shared)
