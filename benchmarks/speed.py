@@ -1,5 +1,6 @@
 """Effective draws per second of wall time, beside the peer in the same run."""
 
+import sys
 import time
 import warnings
 
@@ -10,6 +11,9 @@ from peers import command_line, run_peer
 
 import pybnp as bnp
 from pybnp import arviz_bridge, cmdstan
+from pybnp.engines.nuts.nodes import may_tabulate
+from pybnp.engines.nuts.sampler import GLIDE_WORTH, glides
+from pybnp.engines.posterior import likely_program
 
 
 def figures(
@@ -43,7 +47,7 @@ def main() -> None:
     parser = command_line(__doc__, CASES)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--gibbs-draws", type=int, default=3000)
-    parser.add_argument("--stan-draws", type=int, default=500)
+    parser.add_argument("--stan-draws", type=int, default=500, help="halved for long trajectories")
     options = parser.parse_args()
     warnings.simplefilter("ignore", bnp.ConvergenceWarning)
     lengths = {"gibbs": options.gibbs_draws, "stan": options.stan_draws}
@@ -52,16 +56,19 @@ def main() -> None:
         case, rows = CASES[name](options.data), []
         # One-time compilation stays out of the timings.
         study = case.function.study(case.data, **case.arguments)
+        model, own = study.model(), {engine: case.longer * n for engine, n in lengths.items()}
         if "stan" in lengths:
-            cmdstan.executable(study.likelihood.program)
+            cmdstan.executable(likely_program(model))
+            own["stan"] //= GLIDE_WORTH if glides(model) and not may_tabulate(model) else 1
         ours(case, "gibbs", 8, 0)
         for seed in options.seeds:
             peer = run_peer(options.rscript, case.peer, case.peer_table(), case.peer_sweeps, seed)
             theirs = peer.log_scores[case.peer_order()]
             rows.append({"sampler": case.peer} | figures(peer.seconds, peer.draws, theirs, theirs))
-            for engine, draws in lengths.items():
-                run = ours(case, engine, case.longer * draws, seed)
+            for engine, draws in own.items():
+                run = ours(case, engine, draws, seed)
                 rows.append({"sampler": engine} | figures(*run, theirs))
+        print(pd.DataFrame(rows).round(3).to_string(), file=sys.stderr, flush=True)
         table = pd.DataFrame(rows).groupby("sampler", sort=False).median()
         for kind in ("min", "median"):
             table[f"{kind} ratio"] = table[f"{kind} ESS/s"] / table[f"{kind} ESS/s"].iloc[0]

@@ -1,7 +1,7 @@
 """Reads CmdStan's CSV files."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +34,18 @@ def read_draws(
             chunk, size = [], 0
     if chunk:
         yield _parse(csv_path, chunk, len(names), spans, variables)
+
+
+def setting(words: Iterable[str], name: str) -> str:
+    """The value of `name=value` among CmdStan's arguments, or "" if there is none."""
+    found = next((word for word in words if word.startswith(f"{name}=")), "")
+    return found.partition("=")[2].removesuffix("(Default)")
+
+
+def read_setting(csv_path: Path, name: str) -> str:
+    """An argument's value, from the account of them that opens a file of draws."""
+    comments = (line.decode(errors="replace") for line in _lines(csv_path) if line.startswith(b"#"))
+    return setting((line.replace(" ", "").strip("#\r\n") for line in comments), name)
 
 
 def _lines(csv_path: Path) -> Iterator[bytes]:

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import loky
 import numpy as np
@@ -15,12 +16,14 @@ from pybnp.engines.choose import STAN_MINUTES, choose_engine, hopeless, stan_min
 from pybnp.engines.gibbs.chain import Chain
 from pybnp.engines.gibbs.sampler import GibbsSampler
 from pybnp.engines.nuts.data import Preconditioner
+from pybnp.engines.nuts.nodes import may_tabulate, tabulated
 from pybnp.engines.nuts.sampler import StanSampler
 from pybnp.engines.run import Run
 from pybnp.engines.settings import Settings
 from pybnp.engines.truncation import grown, truncation_notes
 from pybnp.engines.verdict import Verdict
 from pybnp.engines.workers import Workers, workers
+from pybnp.likelihoods.tabulated import Tabulated
 from pybnp.model.heterogeneity import Mixture
 from pybnp.model.model import Draws, Model
 from pybnp.model.prior import BaseMeasure, Prior
@@ -75,11 +78,12 @@ def sample(
         job = Job(settings, int(seed), pool, checkpoint)
         if pool.local and (settings.engine == "stan" or _surely_stan(model, settings)):
             # Compile while the pilot runs. A failure comes back when a chain asks for the program.
-            pool.stan.submit(build.executable, model.likelihood.program, cancel=pool.cancel)
+            pool.stan.submit(build.executable, likely_program(model), cancel=pool.cancel)
         model, origin = with_prior(model, prior, terms, job)
         asked = model.mixture
         while True:
             pilot = run_pilot(model, origin, job)
+            model = pilot.sampler.model
             engine, reason = choose_engine(pilot, settings)
             run = stan_run(pilot) if engine == "stan" else _gibbs_run(pilot, settings)
             spare = pilot if settings.engine == "auto" and engine == "stan" else None
@@ -89,7 +93,6 @@ def sample(
                 run = _gibbs_run(spare, settings)
                 reason = f"Stan mixed too slowly to finish in {STAN_MINUTES:g} minutes"
                 verdict = _until_done(run, job)
-            model = run.sampler.model
             larger = grown(model.mixture, run.trace(), final=True)
             if larger is None:
                 return finish(run, verdict, asked, reason, job.seed)
@@ -132,9 +135,10 @@ def run_pilot(model: Model, origin: Chain, job: Job) -> Run:
 
 def stan_run(pilot: Run) -> Run:
     """Stan chains, each where its own pilot stopped."""
-    model = pilot.sampler.model
+    draws = pilot.draws()
     information = expand(np.mean([chain.information for chain in pilot.chains], axis=0))
-    sampler = StanSampler(model, Preconditioner.from_pilot(model, pilot.draws(), information))
+    model = tabulated(pilot.sampler.model, draws, information)
+    sampler = StanSampler(model, Preconditioner.from_pilot(model, draws, information))
     # The pilot may yet carry on, so its own streams stay as they are.
     rngs = [np.random.default_rng(deepcopy(chain.rng).integers(2**63)) for chain in pilot.chains]
     starts = zip(pilot.chains, rngs, strict=True)
@@ -169,8 +173,13 @@ def finish(run: Run, verdict: Verdict, asked: Mixture, reason: str, seed: int) -
     )
 
 
+def likely_program(model: Model) -> str | Path:
+    """The program that Stan will run, unless the pilot shows that a table would be too large."""
+    return Tabulated.program if may_tabulate(model) else model.likelihood.program
+
+
 def _surely_stan(model: Model, settings: Settings) -> bool:
-    return settings.engine == "auto" and stan_minutes(model, settings, 600) < STAN_MINUTES
+    return settings.engine == "auto" and stan_minutes(model, settings, 24_000) < STAN_MINUTES
 
 
 def _until_done(run: Run, job: Job) -> Verdict:

@@ -42,7 +42,7 @@ class Likelihood(ABC):
 
     @property
     def stan_integrates(self) -> bool:
-        """Whether Stan integrates the coefficients out. The log-likelihood must be quadratic."""
+        """Whether Stan integrates the coefficients out, which needs a quadratic or a table."""
         return False
 
     @abstractmethod

@@ -1,5 +1,6 @@
 """The multinomial logit."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,13 @@ import numpy as np
 from pybnp.arrays import Floats, Ints
 from pybnp.cores import joined, side_by_side, unit_ranges
 from pybnp.likelihoods.base import Likelihood
+from pybnp.likelihoods.logit_curves import REACH, Curves
 from pybnp.likelihoods.logit_tiles import TiledTasks
 from pybnp.model.scale import Scale
+
+# A unit's curve takes 4 kB, which is worth it only beside this many rows.
+_ROWS_PER_CURVE = 100
+_MAX_CURVES = 10_000
 
 
 class Logit(Likelihood):
@@ -41,7 +47,20 @@ class Logit(Likelihood):
             self._pieces.append(tasks)
         self._sizes, self._task_unit, self._chosen = sizes, task_unit, chosen
 
+    @cached_property
+    def _curves(self) -> Curves | None:
+        most = min(self._sizes.sum() / _ROWS_PER_CURVE, _MAX_CURVES)
+        if len(self.scale.offset) > 1 or self.n_units > most:
+            return None
+        widest = np.ptp(np.vstack([piece.design() for piece in self._pieces]))
+        return Curves(self._from_tasks, self.n_units, max(float(widest), 1.0))
+
     def evaluate(self, coefficients: Floats, shared: Floats) -> tuple[Floats, Floats]:
+        if self._curves is not None and np.abs(coefficients).max() < REACH:
+            return self._curves.at(coefficients)
+        return self._from_tasks(coefficients)
+
+    def _from_tasks(self, coefficients: Floats) -> tuple[Floats, Floats]:
         parts = side_by_side(lambda piece: piece.evaluate(coefficients), self._pieces)
         return joined([part[0] for part in parts]), joined([part[1] for part in parts])
 

@@ -3,7 +3,9 @@
 import numpy as np
 
 from pybnp.arrays import Floats
+from pybnp.likelihoods.tabulated import Tabulated
 from pybnp.model.model import Model, State
+from pybnp.model.normal import log_densities
 from pybnp.numerics import cholesky, normalize, pick, solve, sum_by_group
 
 
@@ -42,8 +44,13 @@ def draw_labels(model: Model, state: State, fits: Floats, rng: np.random.Generat
 def draw_integrated(model: Model, state: State, rng: np.random.Generator) -> None:
     """Draw the labels with the coefficients integrated out, then the coefficients.
 
-    The log-likelihood must be quadratic, so that its slope at zero and its curvature are all of it.
+    The log-likelihood must be a table, or quadratic, so that a slope and a curvature are all of it.
     """
+    if isinstance(table := model.likelihood, Tabulated):
+        at_nodes = log_densities(table.nodes[None], state.means, state.roots)
+        draw_labels(model, state, table.fits(at_nodes.T.copy()), rng)
+        state.coefficients = table.draw(at_nodes[state.labels], rng)
+        return
     zero = np.zeros((model.n_terms, model.n_units))
     _, slope = model.likelihood.evaluate(zero, state.shared)
     information = model.likelihood.information(zero, state.shared)

@@ -14,7 +14,7 @@ from pybnp.reports.blocks import Block, Facts, Section, table
 from pybnp.results.fit import Fit
 from pybnp.results.wording import counted, number
 
-_ENGINES = {"stan": "Stan's No-U-Turn sampler", "gibbs": "pybnp's Gibbs sampler"}
+_ENGINES = {"stan": "Stan's Hamiltonian sampler", "gibbs": "pybnp's Gibbs sampler"}
 _LIBRARIES = ("numpy", "scipy", "numba", "cmdstanpy", "arviz-stats")
 _COVARIANCES = {
     "full": "Within a segment, units differ and terms may be correlated.",

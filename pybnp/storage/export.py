@@ -3,13 +3,13 @@
 import hashlib
 import re
 import tempfile
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pybnp
 from pybnp.cmdstan import find_toolchain, read_sources, write_json
+from pybnp.cmdstan.output import read_setting, setting
 from pybnp.engines.nuts.data import Preconditioner
 from pybnp.engines.nuts.units import UnitMap
 from pybnp.engines.settings import Settings
@@ -30,7 +30,7 @@ from pybnp.tables.points import PointTable
 from pybnp.tables.regression import RowTable
 
 _RECORD, _DATA, _SCRIPT, _SOURCES = "export.nc", "data.json", "run.sh", "stan"
-_CHAIN_FILE = re.compile(r"chain\d+(\.csv|_init\.json|_metric\.json)")
+_CHAIN_FILE = re.compile(r"chain\d+(\.csv|_tuning\.csv|_init\.json|_metric\.json)")
 _HOLDS = "an export"
 
 
@@ -82,7 +82,7 @@ def export(study: Any, settings: Settings, folder: Path, overwrite: bool = False
         staged = Path(name)
         pending, start = kind.start(study, settings, seed, staged, names)
         write_json(staged / _DATA, start.data)
-        seeds = {name: _setting(words, "seed") for name, words in start.arguments.items()}
+        seeds = {name: setting(words, "seed") for name, words in start.arguments.items()}
         digest = _digest(staged / _DATA)
         record = Export(pybnp.__version__, pending, seed, settings.min_ess, seeds, digest)
         netcdf.write(staged / _RECORD, _HOLDS, record, stored_classes() | _CLASSES, overwrite=False)
@@ -96,7 +96,7 @@ def export(study: Any, settings: Settings, folder: Path, overwrite: bool = False
     for name, text in {**sources.includes, f"{sources.name}.stan": sources.text}.items():
         write_text(text, folder / _SOURCES / name, overwrite)
     with atomic_path(folder / _SCRIPT, overwrite) as temporary:
-        script = run_script(start.program, start.arguments, start.draws, _own_cmdstan())
+        script = run_script(start, _own_cmdstan())
         temporary.write_bytes(script.encode())
         temporary.chmod(temporary.stat().st_mode | 0o100)
 
@@ -124,28 +124,18 @@ def _finished_draws(output: Path, seed: str) -> int:
     """How many draws a chain's file has, once it is seen to be whole and from this export."""
     if not output.is_file():
         raise DataError(f"There is no {output}. Run run.sh in that folder first.")
-    comments, rows = [], -1
     with output.open("rb") as lines:
-        for line in lines:
-            if line.startswith(b"#"):
-                comments.append(line.decode(errors="replace").replace(" ", "").strip("#\r\n"))
-            else:
-                rows += line.endswith(b"\n") and not line.isspace()
-    asked = _setting(comments, "num_samples")
+        whole = (line for line in lines if line.endswith(b"\n") and not line.isspace())
+        rows = sum(not line.startswith(b"#") for line in whole) - 1
+    asked = read_setting(output, "num_samples")
     if str(rows) != asked:
         raise DataError(
             f"{output} has {max(rows, 0):,} of its {asked or 'planned'} draws. The run is still "
             "going, or was stopped. Wait for it, or run run.sh --overwrite."
         )
-    if _setting(comments, "seed") != seed:
+    if read_setting(output, "seed") != seed:
         raise DataError(f"{output} is from another export. Run run.sh --overwrite.")
     return rows
-
-
-def _setting(words: Iterable[str], name: str) -> str:
-    """The value of `name=value` among CmdStan's arguments, or in its account of them."""
-    found = next((word for word in words if word.startswith(f"{name}=")), "")
-    return found.partition("=")[2].removesuffix("(Default)")
 
 
 def _digest(path: Path) -> str:

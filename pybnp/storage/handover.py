@@ -1,21 +1,24 @@
 """Each kind of study, cut in two around its Stan run: what starts the chains, and what follows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pybnp.arrays import Floats
+from pybnp.cmdstan.output import read_setting
 from pybnp.engines.nuts.data import Preconditioner, stan_data
 from pybnp.engines.nuts.parameters import Parameters
-from pybnp.engines.nuts.sampler import StanChain, StanSampler
+from pybnp.engines.nuts.sampler import GLIDE_WORTH, TUNING, StanChain, StanSampler, glides
 from pybnp.engines.posterior import Job, finish, run_pilot, stan_run, with_prior
 from pybnp.engines.run import Run, thinning_for
 from pybnp.engines.settings import Settings
 from pybnp.engines.workers import workers
 from pybnp.likelihoods.points import Points
+from pybnp.likelihoods.tabulated import Tabulated
 from pybnp.model.heterogeneity import Mixture
 from pybnp.model.prior import BaseMeasure, Prior
 from pybnp.model.scale import Scale
@@ -40,6 +43,8 @@ class Start:
     data: dict[str, Any]
     arguments: dict[str, list[str]]
     draws: int
+    tuning: dict[str, list[str]] = field(default_factory=dict)
+    """The runs, if any, that must first find each chain's step size."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,7 @@ class PendingMixture:
     base: BaseMeasure
     maps: Preconditioner
     parameters: Parameters  # any chain's, for their shapes
+    grid: tuple[Floats, Floats] | None  # the nodes and widths of a tabulated likelihood
 
     @classmethod
     def start(
@@ -68,25 +74,31 @@ class PendingMixture:
         assert isinstance(sampler, StanSampler)
         needed = pilot.kept * settings.min_ess / max(pilot.verdict(100).min_ess, 1)
         most = run.cap(settings.min_ess)
-        draws = settings.draws or int(np.clip(_DRAWS_PER_PILOT_DRAW * needed, FIRST_DRAWS, most))
-        arguments = {
-            name: sampler.prepare(chain, draws, folder, name)
-            for name, chain in zip(names, run.chains, strict=True)
-        }
+        needed *= _DRAWS_PER_PILOT_DRAW / (GLIDE_WORTH if glides(model) else 1)
+        draws = settings.draws or int(np.clip(needed, FIRST_DRAWS, most))
+        arguments, tuning = {}, {}
+        for name, chain in zip(names, run.chains, strict=True):
+            if glides(model):
+                tuning[name + TUNING] = sampler.prepare(chain, 1, folder, name, TUNING)
+            # The script puts the step size that it finds in place of this one.
+            tuned = replace(chain, step_size=1.0 if tuning else None)
+            arguments[name] = sampler.prepare(tuned, draws, folder, name)
         study = _without_tables(study)
         fields = {name: getattr(study, name) for name in field_names(type(study))}
         del fields["likelihood"]
+        likelihood = model.likelihood
         pending = cls(
             type(study),
             fields,
-            model.likelihood.scale,
+            likelihood.scale,
             model.mixture,
             model.base,
             sampler.maps,
             run.chains[0].parameters,
+            (likelihood.nodes, likelihood.widths) if isinstance(likelihood, Tabulated) else None,
         )
         data = stan_data(model, sampler.maps)
-        return pending, Start(str(model.likelihood.program), data, arguments, draws)
+        return pending, Start(str(likelihood.program), data, arguments, draws, tuning)
 
     def finish(self, outputs: Sequence[Path], draws: int, seed: int, min_ess: float) -> Any:
         """The fit, from each chain's CSV file of `draws` draws."""
@@ -95,10 +107,13 @@ class PendingMixture:
         likelihood = Points(table.values) if points else kind.likelihood(table, self.scale)
         study = self.study_class(likelihood=likelihood, **self.study_fields)
         asked = study.model()
-        sampler = StanSampler(replace(asked, mixture=self.mixture, base=self.base), self.maps)
+        ran = Tabulated(likelihood, *self.grid) if self.grid else likelihood
+        model = replace(asked, likelihood=ran, mixture=self.mixture, base=self.base)
+        sampler = StanSampler(model, self.maps)
         thinning = thinning_for(sampler.model, draws, len(outputs))
         chains = [
-            StanChain(self.parameters, np.empty(0), None, rng) for rng in _rngs(seed, outputs)
+            StanChain(self.parameters, np.empty(0), float(read_setting(output, "stepsize")), rng)
+            for output, rng in zip(outputs, _rngs(seed, outputs), strict=True)
         ]
         batches = [
             [sampler.collect(chain, output, 0, thinning)[1]]

@@ -5,6 +5,9 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from pybnp.engines.nuts.sampler import DURATION, MAX_STEPS, TUNING
+from pybnp.storage.handover import Start
+
 _TEMPLATE = r"""
 #!/bin/sh
 # Compiles the Stan program in this folder and runs its chains side by side. It needs CmdStan and
@@ -19,10 +22,17 @@ fail() {
 
 program=@PROGRAM@
 chains=@CHAINS@
+tuning=@TUNING@
 draws=@DRAWS@
 exported_with=@CMDSTAN@
 
 run_chain() {
+    if [ -f "$1@SUFFIX@.csv" ]; then
+        # The third column is the step size. A trajectory is a whole number of steps.
+        step=$(awk -F, '/^-?[0-9]/ { print $3 }' "$1@SUFFIX@.csv")
+        duration=$(LC_ALL=C awk -v step="$step" 'BEGIN { n = int(@DURATION@ / step)
+            print ((n < 1 ? 1 : n > @STEPS@ ? @STEPS@ : n) + 0.5) * step }')
+    fi
     case $1 in
 @COMMANDS@
     esac
@@ -89,47 +99,56 @@ if ! "./$program" info >/dev/null 2>&1 || [ -n "$(find stan -type f -newer "$pro
     cp "$build/$program" "$program" || fail "cannot write the executable."
 fi
 
-echo "Running each chain for $draws draws. Their progress is in the .log files."
-for chain in $chains; do
-    # Output of an earlier run must not pass for this one's.
-    rm -f "$chain.csv"
-    run_chain "$chain" >"$chain.log" 2>&1 &
-    running="$running $!"
-done
+run_together() {
+    names=$1
+    for chain in $names; do
+        run_chain "$chain" >"$chain.log" 2>&1 &
+        running="$running $!"
+    done
+    set -- $running
+    for chain in $names; do
+        wait "$1"
+        status=$?
+        shift
+        running=$*
+        if [ $status -ne 0 ] || ! grep -qs 'Elapsed Time' "$chain.csv"; then
+            tail -n 20 "$chain.log" >&2
+            fail "$chain did not finish (exit status $status). See $chain.log, and check the disk."
+        fi
+    done
+}
 
-set -- $running
-for chain in $chains; do
-    wait "$1"
-    status=$?
-    shift
-    running=$*
-    if [ $status -ne 0 ] || ! grep -qs 'Elapsed Time' "$chain.csv"; then
-        tail -n 20 "$chain.log" >&2
-        fail "$chain did not finish (exit status $status). See $chain.log, and check the disk."
-    fi
+echo "Running each chain for $draws draws. Their progress is in the .log files."
+# Output of an earlier run must not pass for this one's.
+for chain in $tuning $chains; do
+    rm -f "$chain.csv"
 done
+run_together "$tuning"
+run_together "$chains"
 echo "Done. Run \`pybnp collect\` on this folder."
 """
 
 
-def run_script(
-    program: str, chains: Mapping[str, Sequence[str]], draws: int, cmdstan: Path | None
-) -> str:
-    """The text of run.sh, given each chain's name and arguments. None of it is from the user."""
+def run_script(start: Start, cmdstan: Path | None) -> str:
+    """The text of run.sh. None of it is from the user."""
+    replaced = {"num_samples": '"num_samples=$draws"', "refresh": "refresh=50"}
+    if start.tuning:
+        replaced |= {"stepsize": '"stepsize=$step"', "int_time": '"int_time=$duration"'}
 
-    def word(argument: str) -> str:
-        if argument.startswith("num_samples="):
-            return '"num_samples=$draws"'
-        return "refresh=50" if argument.startswith("refresh=") else shlex.quote(argument)
+    def command(name: str, arguments: Sequence[str], changes: Mapping[str, str]) -> str:
+        words = (changes.get(word.partition("=")[0], shlex.quote(word)) for word in arguments)
+        return f'        {name}) exec "./$program" {" ".join(words)} ;;'
 
-    commands = [
-        f'        {name}) exec "./$program" {" ".join(map(word, arguments))} ;;'
-        for name, arguments in chains.items()
-    ]
+    commands = [command(*run, {}) for run in start.tuning.items()]
+    commands += [command(*run, replaced) for run in start.arguments.items()]
     values = {
-        "PROGRAM": shlex.quote(program),
-        "CHAINS": shlex.quote(" ".join(chains)),
-        "DRAWS": str(int(draws)),
+        "PROGRAM": shlex.quote(start.program),
+        "CHAINS": shlex.quote(" ".join(start.arguments)),
+        "TUNING": shlex.quote(" ".join(start.tuning)),
+        "SUFFIX": TUNING,
+        "DURATION": repr(DURATION),
+        "STEPS": str(MAX_STEPS),
+        "DRAWS": str(int(start.draws)),
         "CMDSTAN": shlex.quote(str(cmdstan or "")),
         "COMMANDS": "\n".join(commands),
     }

@@ -136,7 +136,7 @@ def test_auto_takes_gibbs_where_spreads_are_too_loosely_known_for_stan():
     panel = data_gen.choice_panel(400, 4, population=data_gen.ONE_NORMAL, seed=1)
     fit = bnp.fit_choice(panel.data, **panel.arguments, heterogeneity=bnp.Normal(), **QUIET)
     assert (fit.diagnostics.engine, fit.diagnostics.converged) == ("gibbs", True)
-    assert "for each effective one" in fit.diagnostics.reason
+    assert "for each effective draw" in fit.diagnostics.reason
 
 
 def test_auto_returns_to_gibbs_when_stan_proves_too_slow(monkeypatch):

@@ -19,8 +19,10 @@ from pybnp import data_gen
 from pybnp.cli import main
 from pybnp.cmdstan import executable, read_draws
 from pybnp.cmdstan.sources import program_names, read_sources
+from pybnp.engines.posterior import likely_program
 from pybnp.engines.settings import Settings
 from pybnp.storage.export import collect, export
+from pybnp.storage.handover import Start
 from pybnp.storage.script import run_script
 
 DOCS = Path(__file__).parents[2] / "docs" / "stan.md"
@@ -120,7 +122,7 @@ def script_folder(folder, program_text):
     (folder / "stan").mkdir()
     (folder / "stan/toy.stan").write_text(f"#!/bin/sh\n{program_text}\n")
     chains = {"chain1": ["one"], "chain2": ["two"]}
-    (folder / "run.sh").write_text(run_script("toy", chains, 100, None))
+    (folder / "run.sh").write_text(run_script(Start("toy", {}, chains, 100), None))
     return fake_cmdstan(folder / "cmdstan", "cp $< $@ && chmod +x $@")
 
 
@@ -192,6 +194,7 @@ def panel(model):
         return sim.data, sim.arguments | {"formula": "~ 1", "heterogeneity": bnp.Normal()}
     sim, own = {
         "choice": (data_gen.choice_panel(12, 8, seed=1), {"signs": {"price": "-"}}),
+        "table": (data_gen.thesis_logit(12, 8, seed=1), {}),
         "kernel": (data_gen.choice_panel(10, 5, 3, seed=1), {"kernel": "probit"}),
         "density": (data_gen.thesis_density(40, seed=1), {}),
         "regression": (data_gen.regression_panel(10, 8, seed=1), {}),
@@ -205,6 +208,7 @@ def panel(model):
     "model",
     [
         "choice",
+        "table",
         *(
             pytest.param(name, marks=pytest.mark.slow)
             for name in ("kernel", "density", "regression", "tobit", "funnel")
@@ -212,16 +216,17 @@ def panel(model):
     ],
 )
 def test_with_the_same_executable_an_export_repeats_the_fit(model, tmp_path, no_python):
-    function = getattr(bnp, f"fit_{model.replace('kernel', 'choice')}")
+    function = getattr(bnp, f"fit_{model}", bnp.fit_choice)
     data, arguments = panel(model)
     study = function.study(data, **arguments)
     settings = Settings(engine="stan", chains=1, draws=32, **QUIET)
     export(study, settings, tmp_path / "run")
-    cmdstan = fake_cmdstan(tmp_path / "cmdstan", copying(study.likelihood.program))
+    cmdstan = fake_cmdstan(tmp_path / "cmdstan", copying(likely_program(study.model())))
     assert run_sh(tmp_path / "run", no_python | cmdstan).returncode == 0
     collected, direct = collect(tmp_path / "run"), study.fit(settings)
     pd.testing.assert_frame_equal(collected.coefficients(), direct.coefficients())
     assert collected.specification == direct.specification
+    np.testing.assert_array_equal(*(fit.posterior.trace["n_steps"] for fit in (collected, direct)))
     assert collected.unit_coefficients().index.equals(direct.unit_coefficients().index)
     collected.save(tmp_path / "fit.nc")
 

@@ -47,7 +47,10 @@ class Preconditioner:
         whitener = np.linalg.cholesky(typical)
         if coefficient_role(model) == "sampled":
             units = UnitMap.from_pilot(model, pilot, information, typical)
-            held, by_mean = units.information(model, pilot, whitener)
+            # These few directions are the slow ones. Making them this much lighter adds a tenth to
+            # the variance of the leapfrog's error, which the units' many directions make.
+            lightening = np.clip(np.sqrt(model.n_units / 20), 1, 5)
+            held, by_mean = units.information(model, pilot, whitener) / lightening
             if model.mixture.n_components == 1:
                 mean_variance = model.n_units / by_mean
         elif coefficient_role(model) == "summed out":

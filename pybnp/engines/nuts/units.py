@@ -1,7 +1,7 @@
 """The map from Stan's raw parameters to the units' coefficients, fitted to a pilot's draws.
 
 Where a unit's data say little about a term, its coefficient must follow the population's.
-Otherwise NUTS could change a spread or a mean only by moving every unit, a little in each draw.
+Otherwise Stan could change a spread or a mean only by moving every unit, a little in each draw.
 """
 
 from dataclasses import dataclass
