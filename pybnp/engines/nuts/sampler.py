@@ -38,9 +38,10 @@ _MAX_DEPTH = 7
 # A table's gradients are dear, and deeper trees gave no more effective draws.
 _MAX_TABLE_DEPTH = 5
 _TARGET_ACCEPTANCE = 0.75
-# A whitened unit has a period of 2 pi. The jitter keeps any other period from resonating.
+# A whitened unit has a period of 2 pi. A direction whose period is the duration would come back to
+# its start every time, so steps vary widely: half this jitter left such directions ten times slower.
 DURATION = 3.5 * np.pi
-_JITTER = 0.15
+_JITTER = 0.3
 MAX_STEPS = 255
 _LEAST_ACCEPTANCE = 0.55
 FIGURES = {
