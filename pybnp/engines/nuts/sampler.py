@@ -39,7 +39,7 @@ _MAX_DEPTH = 7
 _MAX_TABLE_DEPTH = 5
 _TARGET_ACCEPTANCE = 0.75
 # A whitened unit has a period of 2 pi. A direction whose period is the duration would come back to
-# its start every time, so steps vary widely: half this jitter left such directions ten times slower.
+# its start every time, so steps vary widely. Half this jitter was too little.
 DURATION = 3.5 * np.pi
 _JITTER = 0.3
 MAX_STEPS = 255
