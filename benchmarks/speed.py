@@ -12,7 +12,7 @@ from peers import command_line, run_peer
 import pybnp as bnp
 from pybnp import arviz_bridge, cmdstan
 from pybnp.engines.nuts.nodes import may_tabulate
-from pybnp.engines.nuts.sampler import GLIDE_WORTH, glides
+from pybnp.engines.nuts.sampler import draw_cost
 from pybnp.engines.posterior import likely_program
 
 
@@ -59,7 +59,7 @@ def main() -> None:
         model, own = study.model(), {engine: case.longer * n for engine, n in lengths.items()}
         if "stan" in lengths:
             cmdstan.executable(likely_program(model))
-            own["stan"] //= GLIDE_WORTH if glides(model) and not may_tabulate(model) else 1
+            own["stan"] //= 1 if may_tabulate(model) else draw_cost(model)
         ours(case, "gibbs", 8, 0)
         for seed in options.seeds:
             peer = run_peer(options.rscript, case.peer, case.peer_table(), case.peer_sweeps, seed)

@@ -5,13 +5,7 @@ import numpy as np
 from pybnp.arrays import Floats
 from pybnp.engines.nuts.data import Preconditioner, coefficient_role
 from pybnp.engines.nuts.nodes import may_tabulate, tabulated
-from pybnp.engines.nuts.sampler import (
-    FIRST_DRAWS,
-    GLIDE_WORTH,
-    WARMUP_ITERATIONS,
-    StanSampler,
-    glides,
-)
+from pybnp.engines.nuts.sampler import FIRST_DRAWS, WARMUP_ITERATIONS, StanSampler, draw_cost
 from pybnp.engines.run import Run
 from pybnp.engines.settings import Settings
 from pybnp.engines.verdict import Verdict
@@ -19,7 +13,7 @@ from pybnp.model.model import Draws, Model
 from pybnp.numerics import expand
 
 STAN_MINUTES = 10.0
-# Leapfrog steps in a typical trajectory of NUTS. As many do about the work of one Gibbs sweep.
+# Leapfrog steps in a typical trajectory of NUTS. As many are taken to mix like one Gibbs sweep.
 _STEPS = 40
 # Beyond this many steps for each effective draw, Stan takes minutes where Gibbs takes seconds.
 _SLOWEST_MIXING = 750
@@ -74,7 +68,7 @@ def stan_minutes(model: Model, settings: Settings, steps: float) -> float:
     """How long Stan should take on two cores, given its leapfrog steps per effective draw."""
     needed = max(1.5 * settings.min_ess * steps / settings.chains, FIRST_DRAWS * _STEPS)
     if settings.draws:
-        needed = settings.draws * _STEPS * (GLIDE_WORTH if glides(model) else 1)
+        needed = settings.draws * _STEPS * draw_cost(model)
     return _minutes(model, settings.chains * (WARMUP_ITERATIONS * _STEPS + needed))
 
 

@@ -50,9 +50,8 @@ class Tabulated(Likelihood):
 
     def draw(self, log_densities: Floats, rng: np.random.Generator) -> Floats:
         """(1, n) coefficients, given each unit's log prior density at the nodes, (n, nodes)."""
-        return _between_nodes(self.nodes, self._logs + log_densities, rng.random(self.n_units))[
-            None
-        ]
+        uniforms = rng.random(self.n_units)
+        return _between_nodes(self.nodes, self._logs + log_densities, uniforms)[None]
 
     def stan_data(self) -> dict[str, Any]:
         return {

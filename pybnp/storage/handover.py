@@ -12,7 +12,7 @@ from pybnp.arrays import Floats
 from pybnp.cmdstan.output import read_setting
 from pybnp.engines.nuts.data import Preconditioner, stan_data
 from pybnp.engines.nuts.parameters import Parameters
-from pybnp.engines.nuts.sampler import GLIDE_WORTH, TUNING, StanChain, StanSampler, glides
+from pybnp.engines.nuts.sampler import TUNING, StanChain, StanSampler, draw_cost, glides
 from pybnp.engines.posterior import Job, finish, run_pilot, stan_run, with_prior
 from pybnp.engines.run import Run, thinning_for
 from pybnp.engines.settings import Settings
@@ -74,7 +74,7 @@ class PendingMixture:
         assert isinstance(sampler, StanSampler)
         needed = pilot.kept * settings.min_ess / max(pilot.verdict(100).min_ess, 1)
         most = run.cap(settings.min_ess)
-        needed *= _DRAWS_PER_PILOT_DRAW / (GLIDE_WORTH if glides(model) else 1)
+        needed *= _DRAWS_PER_PILOT_DRAW / draw_cost(model)
         draws = settings.draws or int(np.clip(needed, FIRST_DRAWS, most))
         arguments, tuning = {}, {}
         for name, chain in zip(names, run.chains, strict=True):

@@ -31,8 +31,6 @@ from pybnp.numerics import one_thread
 
 WARMUP_ITERATIONS = 60
 FIRST_DRAWS = 256
-# A long trajectory costs about as much as this many of NUTS's.
-GLIDE_WORTH = 2
 TUNING = "_tuning"
 _MAX_DEPTH = 7
 # A table's gradients are dear, and deeper trees gave no more effective draws.
@@ -60,6 +58,11 @@ def glides(model: Model) -> bool:
     return coefficient_role(model) == "sampled"
 
 
+def draw_cost(model: Model) -> int:
+    """Roughly how many of NUTS's draws cost as much as one of this model's."""
+    return 2 if glides(model) else 1
+
+
 @dataclass(frozen=True)
 class StanChain:
     """Where a chain stands. Its step size is None until warm-up has found one."""
@@ -80,7 +83,7 @@ class StanSampler:
 
     @property
     def first_draws(self) -> int:
-        return FIRST_DRAWS // (GLIDE_WORTH if glides(self.model) else 1)
+        return FIRST_DRAWS // draw_cost(self.model)
 
     @property
     def piece(self) -> int:
