@@ -22,7 +22,7 @@ from pybnp.storage.values import field_names
 
 pytestmark = pytest.mark.filterwarnings("ignore::pybnp.ConvergenceWarning")
 FIXTURES = Path(__file__).with_name("fixtures")
-CURRENT = FIXTURES / f"format-{migrations.FORMAT}.nc"
+CURRENT = FIXTURES / f"format-{migrations.FORMAT}" / "latent-classes.nc"
 SHORT = {"engine": "gibbs", "chains": 1, "draws": 16, **QUIET}
 POOLED = {"heterogeneity": bnp.Pooled()}
 
@@ -137,9 +137,8 @@ def test_arviz_opens_the_file_and_it_describes_itself(tmp_path):
         fit.save(tmp_path / "fit.nc")
 
 
-@pytest.mark.parametrize("version", range(1, migrations.FORMAT + 1))
-def test_the_files_of_every_release_still_open(version):
-    path = FIXTURES / f"format-{version}.nc"
+def test_the_oldest_file_still_opens():
+    path = FIXTURES / "format-1.nc"
     fit, stored = bnp.load(path), json.loads(path.with_suffix(".json").read_text())
     predicted = fit.predict(pd.DataFrame(stored["rows"])).reset_index(drop=True)
     pd.testing.assert_frame_equal(predicted, pd.DataFrame(stored["predictions"]), rtol=1e-6)
@@ -150,10 +149,36 @@ def test_the_files_of_every_release_still_open(version):
     assert path.stat().st_size < 300_000
 
 
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("*/*.nc")), ids=lambda path: f"{path.parent.name}/{path.stem}"
+)
+def test_the_files_of_every_release_open_and_answer_the_same(path, tmp_path):
+    fit, stored = bnp.load(path), json.loads(path.with_suffix(".json").read_text())
+    fit.save(tmp_path / "again.nc")
+    for each in (fit, bnp.load(tmp_path / "again.nc")):
+        for name, rows in stored["rows"].items():
+            predicted = each.predict(pd.DataFrame(rows)).reset_index(drop=True)
+            expected = pd.DataFrame(stored["predictions"][name])
+            pd.testing.assert_frame_equal(predicted[expected.columns], expected, rtol=1e-6)
+    for name, scores in stored["log_scores"].items():
+        np.testing.assert_allclose(fit.log_scores(pd.DataFrame(stored["rows"][name])), scores, 1e-6)
+    for name, values in stored["tables"].items():
+        table = getattr(fit, name)().select_dtypes("number")
+        np.testing.assert_allclose(table.to_numpy(float), values, 1e-6, 1e-12, err_msg=name)
+    assert fit.title in fit.summary()
+    assert path.stat().st_size < 300_000
+
+
+@pytest.mark.parametrize("version", range(1, migrations.FORMAT + 1))
+def test_every_format_has_a_file_of_every_kind(version):
+    kinds = {type(bnp.load(path)) for path in FIXTURES.glob(f"format-{version}/*.nc")}
+    assert kinds == set(fit_classes().values())
+
+
 def test_what_is_stored_has_not_changed_under_the_same_format():
     """If this fails, write a migration: see pybnp/storage/migrations.py."""
     classes = stored_classes() | {"draw": State}
-    for name, stored in json.loads(CURRENT.with_suffix(".json").read_text())["fields"].items():
+    for name, stored in json.loads(CURRENT.with_name("fields.json").read_text()).items():
         assert set(stored) <= set(field_names(classes[name])), name
         inspect.signature(classes[name]).bind(**dict.fromkeys(stored))
 
