@@ -7,6 +7,7 @@ independent code.
 from .beta_binomial import RatesTruth, rates
 from .cheese import cheese_panel
 from .choices import choice_panel, thesis_logit
+from .conjoint import conjoint_study
 from .crm import CrmLogs, crm_logs, simple_funnel
 from .crm_population import FUNNEL_MARKET_TYPES
 from .lenk import LenkTruth, lenk_conjoint
@@ -31,6 +32,7 @@ __all__ = [
     "Truth",
     "cheese_panel",
     "choice_panel",
+    "conjoint_study",
     "crm_logs",
     "lenk_conjoint",
     "mixture_points",

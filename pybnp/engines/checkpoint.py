@@ -13,19 +13,18 @@ from typing import Any, Self
 import numpy as np
 
 from pybnp.engines.gibbs.chain import Chain
-from pybnp.engines.gibbs.hamiltonian import Leapfrog
+from pybnp.engines.gibbs.hamiltonian import Leapfrog, ScoreMetric
 from pybnp.engines.nuts.sampler import StanChain
 from pybnp.engines.recording import Batch, Records
 from pybnp.errors import warn_user
 from pybnp.model.model import State
-from pybnp.model.prior import BaseMeasure
 from pybnp.paths import user_path
 from pybnp.storage.atomic import FilePath, atomic_path
 from pybnp.storage.values import Encoder, decode
 
 SECONDS_BETWEEN_WRITES = 30.0
 _CLASSES = {
-    kind.__name__: kind for kind in (BaseMeasure, Batch, Chain, Leapfrog, Records, StanChain, State)
+    kind.__name__: kind for kind in (Batch, Chain, Leapfrog, Records, ScoreMetric, StanChain, State)
 }
 
 

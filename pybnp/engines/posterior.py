@@ -1,4 +1,4 @@
-"""From a model to its posterior: calibrate, run a pilot, pick the engine, and sample."""
+"""From a model to its posterior: run a pilot, pick the engine, and sample."""
 
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -10,11 +10,12 @@ from tqdm.auto import tqdm
 
 from pybnp.arrays import Floats, Ints
 from pybnp.cmdstan import build
-from pybnp.engines.calibration import calibrate
+from pybnp.cores import using_cores
 from pybnp.engines.checkpoint import Checkpoint
 from pybnp.engines.choose import STAN_MINUTES, choose_engine, hopeless, stan_minutes
 from pybnp.engines.gibbs.chain import Chain
 from pybnp.engines.gibbs.sampler import GibbsSampler
+from pybnp.engines.gibbs.starts import one_segment_start
 from pybnp.engines.nuts.data import Preconditioner
 from pybnp.engines.nuts.nodes import may_tabulate, tabulated
 from pybnp.engines.nuts.sampler import StanSampler
@@ -26,7 +27,7 @@ from pybnp.engines.workers import Workers, workers
 from pybnp.likelihoods.tabulated import Tabulated
 from pybnp.model.heterogeneity import Mixture
 from pybnp.model.model import Draws, Model
-from pybnp.model.prior import BaseMeasure, Prior
+from pybnp.model.prior import BaseMeasure
 from pybnp.model.scale import Scale
 from pybnp.numerics import expand, one_thread
 
@@ -65,22 +66,18 @@ class Job:
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
 
 
-def sample(
-    model: Model, prior: Prior, terms: tuple[str, ...], settings: Settings, checkpoint: Checkpoint
-) -> Posterior:
-    """Sample a model whose base measure is yet to be set."""
+def sample(model: Model, settings: Settings, checkpoint: Checkpoint) -> Posterior:
+    """Sample a model until its chains pass the checks, or reach their cap."""
     seed = settings.chosen_seed()
     if settings.seed is None:
         seed = checkpoint.recall("seed") or seed
         checkpoint.keep("seed", seed)
-    prior.applied_to(model.base, model.likelihood.scale, terms)
     with one_thread(), workers(settings.chains, settings.executor) as pool:
         job = Job(settings, int(seed), pool, checkpoint)
         if pool.local and (settings.engine == "stan" or _surely_stan(model, settings)):
             # Compile while the pilot runs. A failure comes back when a chain asks for the program.
             pool.stan.submit(build.executable, likely_program(model), cancel=pool.cancel)
-        model, origin = with_prior(model, prior, terms, job)
-        asked = model.mixture
+        origin, asked = find_origin(model, job), model.mixture
         while True:
             pilot = run_pilot(model, origin, job)
             model = pilot.sampler.model
@@ -99,18 +96,16 @@ def sample(
             model = replace(model, mixture=larger)
 
 
-def with_prior(model: Model, prior: Prior, terms: tuple[str, ...], job: Job) -> tuple[Model, Chain]:
-    """The model with its base measure, and a chain for the others to start near."""
-    if (found := job.checkpoint.recall("prior")) is None:
+def find_origin(model: Model, job: Job) -> Chain:
+    """A chain for the others to start near."""
+    if (origin := job.checkpoint.recall("origin")) is None:
         # No chain is running yet, so this stage may take the cores of all of them.
-        cores = loky.cpu_count() if job.pool.local else 1
-        with tqdm(
-            desc="Scaling the prior", unit=" sweeps", leave=False, disable=not job.settings.progress
-        ) as bar:
-            found = calibrate(model, learn=not prior.complete, on_sweep=bar.update, cores=cores)
-        job.checkpoint.keep("prior", found)
-    base, origin = found
-    return replace(model, base=prior.applied_to(base, model.likelihood.scale, terms)), origin
+        cores, quiet = loky.cpu_count() if job.pool.local else 1, not job.settings.progress
+        bar = tqdm(desc="Finding a start", unit=" sweeps", leave=False, disable=quiet)
+        with bar, using_cores(cores):
+            origin = one_segment_start(model, bar.update)
+        job.checkpoint.keep("origin", origin)
+    return origin
 
 
 def run_pilot(model: Model, origin: Chain, job: Job) -> Run:

@@ -11,6 +11,7 @@ from pybnp.likelihoods.base import Likelihood
 from pybnp.likelihoods.logit_curves import REACH, Curves
 from pybnp.likelihoods.logit_tiles import TiledTasks
 from pybnp.model.scale import Scale
+from pybnp.numerics import on_grid
 
 # A unit's curve takes 4 kB, which is worth it only beside this many rows.
 _ROWS_PER_CURVE = 100
@@ -36,7 +37,11 @@ class Logit(Likelihood):
     ) -> None:
         sizes = np.diff(task_start)
         shifted, self.scale = within_tasks(design, task_start, scale)
-        standardised = (shifted @ self.scale.matrix).astype(np.float32)
+        # The tiles skip zeros, so they keep the user's dummies, and the coefficients are recoded.
+        lengths = np.linalg.norm(self.scale.matrix, axis=1)
+        self._recoding = on_grid(self.scale.matrix / lengths[:, None]).round(12)
+        self._recodes = not np.array_equal(self._recoding, np.eye(len(lengths)))
+        standardised = (shifted * lengths).astype(np.float32)
         self.n_units = int(task_unit.max()) + 1
         chosen_slot = np.maximum(chosen - task_start[:-1], 0)
         self._pieces = []
@@ -61,12 +66,15 @@ class Logit(Likelihood):
         return self._from_tasks(coefficients)
 
     def _from_tasks(self, coefficients: Floats) -> tuple[Floats, Floats]:
-        parts = side_by_side(lambda piece: piece.evaluate(coefficients), self._pieces)
-        return joined([part[0] for part in parts]), joined([part[1] for part in parts])
+        own = self._recoding @ coefficients if self._recodes else coefficients
+        parts = side_by_side(lambda piece: piece.evaluate(own), self._pieces)
+        values, gradient = joined([part[0] for part in parts]), joined([part[1] for part in parts])
+        return values, self._recoding.T @ gradient if self._recodes else gradient
 
     def expected(self, coefficients: Floats, shared: Floats) -> Floats:
         """Each row's probability of being chosen."""
-        return joined(side_by_side(lambda piece: piece.probabilities(coefficients), self._pieces))
+        own = self._recoding @ coefficients if self._recodes else coefficients
+        return joined(side_by_side(lambda piece: piece.probabilities(own), self._pieces))
 
     def pointwise(self, coefficients: Floats, shared: Floats) -> Floats:
         return np.log(self.expected(coefficients, shared)[self._chosen] + 1e-260)
@@ -77,7 +85,7 @@ class Logit(Likelihood):
             "task_unit": self._task_unit + 1,
             "task_size": self._sizes,
             "chosen": self._chosen - (self._sizes.cumsum() - self._sizes) + 1,
-            "design": np.vstack([piece.design() for piece in self._pieces]),
+            "design": np.vstack([piece.design() for piece in self._pieces]) @ self._recoding,
             "signs": np.zeros(len(self.scale.offset), dtype=int),
         }
 
@@ -92,10 +100,12 @@ def within_tasks(design: Floats, task_start: Ints, scale: Scale | None) -> tuple
     high = np.maximum.reduceat(design, task_start[:-1])
     # Only differences within a task matter. This shift removes large levels and keeps zeros.
     shifted = design - np.repeat(np.clip(0, low, high), np.diff(task_start), axis=0)
-    return shifted, scale or _typical_ranges(high - low)
+    return shifted, scale or typical_ranges(design, task_start)
 
 
-def _typical_ranges(ranges: Floats) -> Scale:
+def typical_ranges(design: Floats, task_start: Ints) -> Scale:
     """Scale each term by its range in the tasks where it varies: a dummy, however rare, keeps 1."""
+    starts = task_start[:-1]
+    ranges = np.maximum.reduceat(design, starts) - np.minimum.reduceat(design, starts)
     typical = np.sqrt((ranges**2).sum(axis=0) / np.count_nonzero(ranges, axis=0))
     return Scale(np.zeros(len(typical)), np.diag(1 / typical))

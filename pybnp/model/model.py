@@ -1,17 +1,17 @@
 """A posterior, fully specified, and one point in it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pybnp.arrays import Floats, Ints
+from pybnp.arrays import Bools, Floats, Ints
 from pybnp.likelihoods.base import Likelihood
 from pybnp.model.heterogeneity import Mixture
 from pybnp.model.normal import Normals, OwnNormals
-from pybnp.model.prior import BaseMeasure
+from pybnp.model.prior import BaseMeasure, block_size, wishart_weight
 
 
 @dataclass(frozen=True)
@@ -39,27 +39,82 @@ class Model:
     def market_sizes(self) -> Ints:
         return np.bincount(self.market)
 
-    @cached_property
-    def effect_precisions(self) -> Floats:
-        """The prior precisions of the (q, p) effects, flattened."""
-        return np.resize(np.power(self.base.effect_sd, -2.0), len(self.covariates) * self.n_terms)
-
     @property
     def freedom(self) -> float:
         """The degrees of freedom of a segment's precision, or of each entry of a diagonal one."""
-        return self.base.nu - (self.n_terms - 1) * (self.mixture.covariance == "diagonal")
+        return self.base.nu - self.n_terms + block_size(self.mixture.covariance, self.n_terms)
 
     @property
     def stretches(self) -> bool:
         """Whether the base measure's scale is learned."""
-        return self.base.stretch_sd > 0 and self.mixture.covariance != "none"
+        return self.base.stretch_sd > 0
 
     @cached_property
-    def prior_precision(self) -> Floats:
+    def attribute(self) -> Ints:
+        """The attribute that each term belongs to, (p,), counted from 0."""
+        given = self.likelihood.scale.attribute
+        return given if len(given) else np.arange(self.n_terms)
+
+    @cached_property
+    def by_attribute(self) -> Floats:
+        """The (g, p) matrix that sums terms by attribute."""
+        return 1.0 * (np.arange(self.attribute.max() + 1)[:, None] == self.attribute)
+
+    @cached_property
+    def same_attribute(self) -> Bools:
+        """Which pairs of terms belong to one attribute, (p, p)."""
+        return self.attribute[:, None] == self.attribute
+
+    @cached_property
+    def shape_entries(self) -> tuple[Ints, ...]:
+        """The rows and columns of the learned entries of `State.attribute_scale`, upper half."""
+        return np.nonzero(np.triu(self.same_attribute) & bool(self.base.shape_strength))
+
+    def per_attribute(self, values: Floats) -> Floats:
+        """Of (p,) values that are equal within attributes, one for each."""
+        return values[self.by_attribute.argmax(axis=1)]
+
+    @cached_property
+    def stretch_precision(self) -> Floats:
+        """The prior precision of the attributes' log stretches, (g, g)."""
+        own = self.base.stretch_sd**2 * np.eye(len(self.by_attribute))
+        return np.linalg.inv(own + self.base.common_stretch_sd**2)
+
+    @cached_property
+    def scale_weight(self) -> float:
+        """The base measure's scale over a typical component's covariance."""
+        return wishart_weight(self.freedom, block_size(self.mixture.covariance, self.n_terms))
+
+    def unstretched_scale(self, state: "State") -> Floats:
+        """The base measure's scale in this state, before its stretch."""
+        return state.base_scale if self.base.shape_strength else self.base.scale
+
+    def base_at(self, state: "State") -> BaseMeasure:
+        """The base measure with each learned part at its value in this state."""
+        base, scale = self.base, self.unstretched_scale(state)
+        if self.stretches:
+            scale = scale * np.exp(state.log_stretch[:, None] + state.log_stretch)
+        kappa = float(state.base_kappa if base.learns_kappa else base.kappa)
+        return BaseMeasure(state.base_mean if base.mean_sd else base.mean, kappa, base.nu, scale)
+
+    def prior_precision(self, state: "State") -> Floats:
         """A typical segment precision under the prior, (p, p)."""
+        base = self.base_at(state)
         if self.mixture.covariance == "diagonal":
-            return np.diag(self.freedom / np.diag(self.base.scale))
-        return self.base.precision
+            return np.diag(self.freedom / np.diag(base.scale))
+        return base.precision
+
+    def between_penalty(self, state: "State") -> float:
+        """What the limit on the spread of the components' means takes from the log prior."""
+        if not self.base.widest_between_sd:
+            return 0.0
+        scales = self.unstretched_scale(state).diagonal() * np.exp(2 * state.log_stretch)
+        variance = scales.sum() / (self.n_terms * self.scale_weight * state.base_kappa)
+        return (variance / self.base.widest_between_sd**2) ** 4
+
+
+def _unused() -> Any:
+    return field(default_factory=lambda: np.zeros(0))
 
 
 @dataclass
@@ -81,6 +136,12 @@ class State:
     log_type_weights: Floats  # (j,)
     concentrations: Floats  # (3,)
     shared: Floats  # the likelihood's own parameters
+    # The learned parts of the base measure. Each is empty where that part is fixed.
+    base_mean: Floats = _unused()  # (p,)
+    base_kappa: Any = _unused()  # ()
+    base_scale: Floats = _unused()  # (p, p) before the stretch
+    attribute_scale: Floats = _unused()  # (p, p) block diagonal: the centre of that
+    strengths: Floats = _unused()  # (2,) how firmly each of those two is held to its centre
 
     def log_densities(self, model: Model) -> Floats:
         """Each component's log density at each unit's residual, (k, n)."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pybnp.arrays import Floats
+from pybnp.arrays import Floats, Ints
 from pybnp.model.heterogeneity import Covariance
 from pybnp.model.model import State
 from pybnp.model.scale import Scale
@@ -39,8 +39,12 @@ def draw_units(
 ) -> Floats:
     """New units from (k, n) weights and (n,) and (p, n) noise: their (p, n) residuals."""
     labels = pick(weights, uniforms)
-    residuals = np.take(state.means.T, labels, axis=1)
-    if covariance != "none":
-        spreads = invert_lower(state.roots).transpose(0, 2, 1).copy()
-        residuals += apply_by_group(spreads, normals, labels)
-    return residuals
+    if covariance == "none":
+        return np.take(state.means.T, labels, axis=1)
+    return draw_members(state, labels, normals)
+
+
+def draw_members(state: State, labels: Ints, normals: Floats) -> Floats:
+    """The (p, n) residuals of new members of these components, from (p, n) noise."""
+    spreads = invert_lower(state.roots).transpose(0, 2, 1).copy()
+    return np.take(state.means.T, labels, axis=1) + apply_by_group(spreads, normals, labels)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pybnp.arrays import Floats
+from pybnp.arrays import Floats, Ints
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
 
@@ -22,6 +22,8 @@ class Scale:
     signs: Floats = field(default_factory=lambda: np.zeros(0))
     outcome: float = 1.0
     """What one standardised unit of a numeric outcome is in the user's."""
+    attribute: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    """The attribute that each standardised term is a contrast of. Empty, each has its own."""
 
     @property
     def linear(self) -> bool:

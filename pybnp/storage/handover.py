@@ -13,14 +13,14 @@ from pybnp.cmdstan.output import read_setting
 from pybnp.engines.nuts.data import Preconditioner, stan_data
 from pybnp.engines.nuts.parameters import Parameters
 from pybnp.engines.nuts.sampler import TUNING, StanChain, StanSampler, draw_cost, glides
-from pybnp.engines.posterior import Job, finish, run_pilot, stan_run, with_prior
+from pybnp.engines.posterior import Job, find_origin, finish, run_pilot, stan_run
 from pybnp.engines.run import Run, thinning_for
 from pybnp.engines.settings import Settings
 from pybnp.engines.workers import workers
 from pybnp.likelihoods.points import Points
 from pybnp.likelihoods.tabulated import Tabulated
 from pybnp.model.heterogeneity import Mixture
-from pybnp.model.prior import BaseMeasure, Prior
+from pybnp.model.prior import BaseMeasure
 from pybnp.model.scale import Scale
 from pybnp.rates import chains as rate_chains
 from pybnp.rates.fit import RatesStudy
@@ -66,9 +66,8 @@ class PendingMixture:
     ) -> tuple["PendingMixture", Start]:
         """Run each chain's pilot, and write its start and metric into `folder`."""
         with workers(settings.chains, settings.executor) as pool:
-            job = Job(settings, seed, pool)
-            model, origin = with_prior(study.model(), study.prior or Prior(), study.terms, job)
-            pilot = run_pilot(model, origin, job)
+            job, model = Job(settings, seed, pool), study.model()
+            pilot = run_pilot(model, find_origin(model, job), job)
         run = stan_run(pilot)
         sampler, model = run.sampler, run.sampler.model
         assert isinstance(sampler, StanSampler)

@@ -13,8 +13,9 @@ from pybnp.engines.posterior import Posterior
 from pybnp.likelihoods.augmented_probit import AugmentedProbit
 from pybnp.likelihoods.base import Likelihood
 from pybnp.likelihoods.brand_errors import BrandErrors
-from pybnp.likelihoods.logit import Logit
+from pybnp.likelihoods.logit import Logit, typical_ranges
 from pybnp.likelihoods.signed import held, signs_by_term, with_signs
+from pybnp.model.contrasts import with_contrasts
 from pybnp.model.heterogeneity import Heterogeneity, Pooled
 from pybnp.model.model import Draws
 from pybnp.model.prior import Prior
@@ -22,7 +23,7 @@ from pybnp.model.scale import Scale
 from pybnp.results.intervals import describe
 from pybnp.results.predictive import PredictiveFit
 from pybnp.studies.functions import FitFunction
-from pybnp.studies.study import Study, default_heterogeneity, market_column
+from pybnp.studies.study import Study, default_heterogeneity, market_column, recodes
 from pybnp.tables.brands import BrandLayout, BrandTable, learn_brands
 from pybnp.tables.choice import ChoiceTable, prepare_choices
 from pybnp.tables.covariates import UnitCovariates
@@ -198,7 +199,7 @@ def fit_choice(
         signs: Terms whose coefficient has one sign for every unit, as in `{"price": "-"}`.
         heterogeneity: `DP()` by default, or `Pooled()` without a unit.
         unit_covariates: Columns, a formula or a table of things that shift a unit's coefficients.
-        prior: Any part of the base measure that should not be scaled to the data.
+        prior: Any part of the base measure that should be fixed, and not learned.
     """
     if kernel not in ("logit", "probit"):
         raise ValueError(f"kernel must be 'logit' or 'probit', not {kernel!r}.")
@@ -219,10 +220,15 @@ def fit_choice(
     kind = ChoiceFit
     if kernel == "probit":
         kind, table = MultinomialProbitFit, learn_brands(table, data, brand or alternative)
-    free = kind.kernel(table, None)
+    scale = typical_ranges(table.design, table.task_start)
+    if (held_to := signs_by_term(signs, table.terms)).any():
+        scale = replace(scale, signs=held_to)
+    if recodes(heterogeneity):
+        scale = with_contrasts(scale, table.design, table.layout.coding.products, table.task_start)
+    free = kind.kernel(table, scale)
     if isinstance(free, AugmentedProbit):
         free.refuse_many_patterns()
-    likelihood = with_signs(free, signs_by_term(signs, table.terms))
+    likelihood = with_signs(free, held_to)
     notes: tuple[str, ...] = ()
     if len(table.chosen) == len(table.units.ids) and not isinstance(heterogeneity, Pooled):
         notes = (

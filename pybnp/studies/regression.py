@@ -9,12 +9,13 @@ from pybnp.arrays import Floats
 from pybnp.likelihoods.censored import Censored, Probit, Tobit
 from pybnp.likelihoods.linear import Linear
 from pybnp.likelihoods.rows import Rows, learn_scale
+from pybnp.model.contrasts import with_contrasts
 from pybnp.model.heterogeneity import Heterogeneity, Pooled
 from pybnp.model.prior import Prior
 from pybnp.model.scale import Scale
 from pybnp.results.predictive import PredictiveFit
 from pybnp.studies.functions import FitFunction
-from pybnp.studies.study import Study, default_heterogeneity, market_column
+from pybnp.studies.study import Study, default_heterogeneity, market_column, recodes
 from pybnp.tables.covariates import UnitCovariates
 from pybnp.tables.read import Data
 from pybnp.tables.regression import Limit, RowTable, prepare_rows
@@ -152,6 +153,9 @@ def row_study(
     heterogeneity = default_heterogeneity(heterogeneity, own["unit"])
     table = prepare_rows(data, formula, market=market_column(heterogeneity), **own)
     likelihood = kind.likelihood(table)
+    if recodes(heterogeneity):
+        scale = with_contrasts(likelihood.scale, table.design, table.layout.coding.products)
+        likelihood = likelihood if scale is likelihood.scale else kind.likelihood(table, scale)
     side = likelihood.side if isinstance(likelihood, Censored) else np.zeros(0)
     notes = separation_notes(table.design, side, table.terms)
     if isinstance(likelihood, Tobit) and side.all():

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 import pybnp
-from pybnp.engines.calibration import vague_base
 from pybnp.engines.checkpoint import Checkpoint
 from pybnp.engines.posterior import Posterior, sample
 from pybnp.engines.settings import Settings
@@ -36,6 +35,11 @@ def default_heterogeneity(given: Heterogeneity | None, unit: str | None) -> Hete
     if given is not None:
         return given
     return Pooled() if unit is None else DP()
+
+
+def recodes(heterogeneity: Heterogeneity) -> bool:
+    """Whether terms may become contrasts. A diagonal covariance is one of the user's own terms."""
+    return getattr(heterogeneity, "covariance", None) != "diagonal"
 
 
 def market_column(heterogeneity: Heterogeneity) -> str | None:
@@ -79,13 +83,12 @@ class Study(Generic[F]):
             )
 
     def model(self) -> Model:
-        """The model, with a placeholder for its base measure."""
-        units = self.table.units
+        """The posterior to sample, on standardised data."""
+        units, likelihood = self.table.units, self.likelihood
         mixture = self.heterogeneity.mixture(len(units.markets))
-        covariates = on_grid(units.covariates.T.copy())
-        return Model(
-            self.likelihood, mixture, vague_base(len(self.terms)), units.market, covariates
-        )
+        observed, prior = likelihood.observed is not None, self.prior or Prior()
+        base = prior.base_measure(mixture, likelihood.scale, self.terms, observed)
+        return Model(likelihood, mixture, base, units.market, on_grid(units.covariates.T.copy()))
 
     @np.errstate(over="ignore")
     def data_hash(self, precision: type = np.float32) -> str:
@@ -107,8 +110,7 @@ class Study(Generic[F]):
         """Sample, and warn unless the chains pass. A checkpoint stays until `save` is done."""
         fingerprint = "" if settings.checkpoint is None else self._fingerprint(settings)
         with Checkpoint(settings.checkpoint, fingerprint) as checkpoint:
-            prior = self.prior or Prior()
-            fit = self.result(sample(self.model(), prior, self.terms, settings, checkpoint))
+            fit = self.result(sample(self.model(), settings, checkpoint))
             save(fit)
         return fit
 

@@ -6,8 +6,10 @@
 matrix[n_covariates, n_terms] effects = white_effects * unwhitener;
 matrix[n_units, n_terms] shifts = unit_covariates * effects + base_means;
 matrix[n_terms, n_terms] narrower = whitener;
-for (a in 1 : n_stretched) {
-  real factor = exp(-log_stretch[a]);
+array[n_terms] real term_log_stretch;
+for (a in 1 : n_terms) {
+  term_log_stretch[a] = n_stretched > 0 ? log_stretch[attribute[a]] : 0;
+  real factor = exp(-term_log_stretch[a]);
   for (b in 1 : a) {
     narrower[a, b] *= factor;
   }
@@ -24,7 +26,7 @@ if (n_latent > 0) {
       = csr_matrix_times_vector(n_units * n_terms, n_units * n_terms, root_value, root_column,
                                 root_start, raw);
   for (a in 1 : n_terms) {
-    real log_factor = n_stretched > 0 ? log_stretch[a] : 0;
+    real log_factor = term_log_stretch[a];
     vector[n_units] own = deviations[(a - 1) * n_units + 1 : a * n_units];
     // Adding a zero lets the compiler store the factors as it stores the deviations.
     vector[n_units] factors = exp((0 * own + log_factor) .* unit_give[ : , a]);

@@ -1,35 +1,49 @@
 // Closes a model block: adds the likelihood in `fits`, the mixture and all its priors.
+#include blocks/base_measure.stan
 real total_stretch = 0;
-for (a in 1 : n_stretched) {
-  total_stretch += log_stretch[a];
-  target += -0.5 * square(log_stretch[a] / base_stretch_sd);
+for (a in 1 : n_terms) {
+  total_stretch += term_log_stretch[a];
 }
+vector[n_terms] white_centre = flipped_whitener * centre;
 matrix[n_pairs, n_components] polynomials;
 for (k in 1 : n_components) {
+  target += 0.5 * n_terms * log(kappa) - total_stretch;
   if (covariance == 0) {
+    row_vector[n_terms] gaps = unwhitened(white_mean[k], unwhitener);
     for (a in 1 : n_terms) {
-      for (b in 1 : n_terms) {
-        target += -0.5 * point_precision[a, b] * white_mean[k, a] * white_mean[k, b];
+      gaps[a] = (gaps[a] - centre[a]) * exp(-term_log_stretch[a]);
+      for (b in 1 : a) {
+        target += (a == b ? -0.5 : -1.0) * point_precision[a, b] * gaps[a] * gaps[b];
       }
     }
   } else {
     matrix[n_terms, n_terms] lower_root = precision_root(root_log_diagonal[k], root_below[k]);
-    vector[n_pairs] polynomial = distance_polynomial(white_mean[k], narrower * lower_root, pairs);
+    matrix[n_terms, n_terms] stretched_root = narrower * lower_root;
+    vector[n_pairs] polynomial = distance_polynomial(white_mean[k], stretched_root, pairs);
     for (n in 1 : n_pairs) {
       polynomials[n, k] = polynomial[n];
     }
     polynomials[1, k] -= total_stretch;
     // The normal-inverse-Wishart prior, with the Jacobian from the precision to its root.
-    target += base_kappa * polynomial[1] - total_stretch
-              - 0.5 * dot_self(to_vector(white_scale_root * lower_root));
+    vector[n_terms] gaps;
     for (a in 1 : n_terms) {
+      gaps[a] = white_mean[k, a] - white_centre[a];
       polynomials[1, k] += root_log_diagonal[k, a];
       target += (freedom[a] + 1) * root_log_diagonal[k, a];
     }
+    matrix[n_terms, n_terms] flipped_root = stretched_root';
+    vector[n_terms] distances = flipped_root * gaps;
+    target += -0.5 * (kappa * dot_self(distances) + dot_self(to_vector(scale_root * lower_root)));
   }
 }
+// A covariate's effects are normal or, within each attribute, multivariate Cauchy.
 matrix[n_covariates, n_terms] squared_effects = effects .* effects;
-target += sum(squared_effects .* effect_weight);
+matrix[n_covariates, n_terms] effect_distances = squared_effects * effect_weight;
+if (sum(cauchy_effects)) {
+  matrix[n_covariates, n_terms] logs = log(effect_distances + 1);
+  effect_distances = logs * cauchy_power;
+}
+target += -0.5 * sum(effect_distances);
 
 matrix[n_units, n_components] by_component;
 if (coefficient_role == 2) {

@@ -2,7 +2,24 @@
 int n_latent = rows(unit_centre);
 int n_spread = covariance > 0 ? n_components : 0;
 int n_below = covariance == 2 ? (n_terms * (n_terms - 1)) %/% 2 : 0;
-int n_stretched = covariance > 0 && base_stretch_sd > 0 ? n_terms : 0;
+int varies = size(attribute) > 0;
+int n_stretched = base_stretch_sd > 0 ? rows(stretch_centre) : 0;
+int learns_mean = varies ? base_mean_prior[2, 1] > 0 : 0;
+int learns_kappa = varies ? kappa_prior[1] > 0 : 0;
+int n_shaped = varies && covariance == 2 ? n_terms * (strength_prior[2] > 0) : 0;
+int n_attribute_below = 0;
+for (a in 1 : n_shaped) {
+  for (b in 1 : a - 1) {
+    n_attribute_below += attribute[a] == attribute[b];
+  }
+}
+real common_stretch_weight = 0;
+if (n_stretched > 0) {
+  real ratio = square(stretch_prior[1] / base_stretch_sd);
+  common_stretch_weight = ratio / (1 + n_stretched * ratio) / square(base_stretch_sd);
+}
+// The scale over a typical component's covariance.
+real scale_weight = fmax(base_nu - (covariance == 2 ? 0.5 * (n_terms + 1) : n_terms), 0.5);
 // Summed-out coefficients need the likelihood under every component; otherwise one serves.
 int n_candidates = coefficient_role == 2 ? n_components : 1;
 
@@ -23,21 +40,21 @@ for (i in 1 : n_units) {
 market_start = cumulative_sum(market_start);
 
 matrix[n_units, n_covariates] unit_covariates = covariates';
-matrix[n_covariates, n_terms] effect_weight;
-for (f in 1 : n_covariates) {
-  for (a in 1 : n_terms) {
-    effect_weight[f, a] = -0.5 / square(effect_sd[a]);
-  }
+// Column g of effect_weight sums attribute g's squared effects, each over its scale.
+matrix[n_terms, n_terms] effect_weight = rep_matrix(0, n_terms, n_terms);
+matrix[n_terms, n_terms] cauchy_power = identity_matrix(n_terms);
+for (a in 1 : n_terms) {
+  int g = varies ? attribute[a] : a;
+  effect_weight[a, g] = 1 / square(effect_sd[a]);
+  cauchy_power[g, g] += 1;
 }
 matrix[n_units, n_terms] base_means = rep_matrix(base_mean', n_units);
 matrix[n_terms, n_terms] flipped_whitener = whitener';
-matrix[n_terms, n_terms] white_scale = flipped_whitener * base_scale;
-white_scale *= whitener;
 matrix[n_terms, n_terms] white_scale_root = cholesky_decompose(base_scale)';
 white_scale_root *= whitener;
 matrix[n_terms, n_terms] unwhitener = flipped_whitener * whitener;
 unwhitener = inverse_spd(unwhitener) * flipped_whitener;
-matrix[n_terms, n_terms] point_precision = base_kappa * base_nu * inverse_spd(white_scale);
+matrix[n_terms, n_terms] point_precision = base_kappa * base_nu * inverse_spd(base_scale);
 
 // Two matrix products pick out each pair's whitened factors, for all units.
 int n_pairs = 1 + 2 * n_terms + n_below;

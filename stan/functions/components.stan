@@ -1,6 +1,8 @@
 // The normal components. They live in a whitened space, where a component has a mean and the
 // precision A A', with A lower triangular.
 
+#include functions/scales.stan
+
 // A from the logs of its diagonal and its entries below that, column by column. A diagonal
 // covariance has none of the latter.
 matrix precision_root(vector log_diagonal, vector below) {

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pybnp.arrays import Bools, Floats, Ints
-from pybnp.engines.gibbs.hamiltonian import Leapfrog
+from pybnp.engines.gibbs.hamiltonian import Leapfrog, ScoreMetric
 from pybnp.likelihoods.base import Likelihood
 from pybnp.model.model import Model, State
 from pybnp.numerics import cholesky, compact, times_transposed
@@ -25,9 +25,13 @@ class Chain:
     unit_steps: Leapfrog
     component_steps: Leapfrog
     effect_steps: Leapfrog
+    mean_steps: Leapfrog
     stretch_steps: Leapfrog
-    stretch_metric: Floats  # (p, p)
+    population_steps: Leapfrog
+    stretch_metric: ScoreMetric
+    population_metric: ScoreMetric
     adaptation: float = 0.0
+    redraw_rate: float = 0.0  # the share of units that accept a draw from the population
     proposal: Floats | None = None  # of independent moves, where they replace the sweep
 
     @classmethod
@@ -36,6 +40,8 @@ class Chain:
     ) -> "Chain":
         """An untuned chain at a state."""
         log_likelihood, gradient = model.likelihood.evaluate(state.coefficients, state.shared)
+        count = len(model.by_attribute)
+        sizes = count, count + model.n_terms + len(model.shape_entries[0])
         return cls(
             state,
             rng,
@@ -47,9 +53,10 @@ class Chain:
             Leapfrog.untuned(3, model.n_units),
             Leapfrog.untuned(2),
             Leapfrog.untuned(2),
+            Leapfrog.untuned(2),
             # A step's size must fall as the fourth root of the dimension.
-            Leapfrog.untuned(max(round(1.2 * model.n_terms**0.25), 2)),
-            model.n_units * np.eye(model.n_terms),
+            *(Leapfrog.untuned(max(round(1.2 * size**0.25), 2)) for size in sizes),
+            *(ScoreMetric(model.n_units * np.eye(size)) for size in sizes),
         )
 
     def refresh(self, model: Model) -> None:

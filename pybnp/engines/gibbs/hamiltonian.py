@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from pybnp.arrays import Bools, Floats
 from pybnp.numerics import solve
@@ -67,6 +68,24 @@ class Leapfrog:
         miss = (acceptance if len(self.log_size) > 1 else acceptance.mean()) - _TARGET_ACCEPTANCE
         # On a whitened normal, a trajectory much longer than pi / 2 starts to come back.
         self.log_size = np.minimum(self.log_size + rate * miss, np.log(1.9 / self.n_steps))
+
+
+@dataclass
+class ScoreMetric:
+    """A dense metric that warm-up learns. The units' scores vary as much as the target curves."""
+
+    information: Floats  # (d, d)
+
+    def learn(self, scores: Floats, rate: float) -> None:
+        """Move towards the latest (d, n) scores."""
+        if rate and np.isfinite(latest := scores @ scores.T).all():
+            self.information = self.information + rate * (latest - self.information)
+
+    def root(self, restraint: Floats) -> Floats:
+        """A (d, d, 1) factor, given the prior's precision."""
+        factor, failed = lapack.dpotrf(self.information + restraint, lower=True)
+        # A trajectory of NaN is rejected like any other bad proposal.
+        return np.ascontiguousarray(factor * (np.nan if failed else 1.0))[:, :, None]
 
 
 def _kinetic(momentum: Floats, n_targets: int) -> Floats:

@@ -78,7 +78,7 @@ def _weigh(model: Model, proposal: Floats, points: Floats) -> tuple[Floats, Floa
     base, (means, shared) = model.base, np.split(points, [model.n_terms])
     log_likelihood, log_prior = model.likelihood.score_block(means, shared)
     offsets = means - base.mean[:, None]
-    log_prior = log_prior - 0.5 * base.kappa * (model.prior_precision @ offsets * offsets).sum(0)
+    log_prior = log_prior - 0.5 * base.kappa * (base.precision @ offsets * offsets).sum(0)
     distances = (np.linalg.solve(proposal[:, 1:], points - proposal[:, :1]) ** 2).sum(axis=0)
     log_proposal = -0.5 * (_FREEDOM + len(points)) * np.log1p(distances / _FREEDOM)
     return np.fmax(log_likelihood + log_prior - log_proposal, -np.inf), log_likelihood

@@ -19,7 +19,7 @@ class PointMaps:
 
     def __init__(self, model: Model, state: State) -> None:
         self._model, self._state = model, state
-        self._scale = model.base.stretched(state.log_stretch)
+        self._base = model.base_at(state)
         self.maps, self.free = state.means[:, :, None], np.ones((model.n_terms, 1), dtype=bool)
 
     @property
@@ -37,9 +37,8 @@ class PointMaps:
 
     def prior(self, maps: Floats) -> tuple[Floats, Floats]:
         """The base measure as each map's log density, and its gradient."""
-        base = self._model.base
-        offsets = maps - base.mean[:, None]
-        pull = -base.kappa * self._model.prior_precision @ offsets
+        offsets = maps - self._base.mean[:, None]
+        pull = -self._base.kappa * self._base.precision @ offsets
         return 0.5 * (pull * offsets).sum(axis=(1, 2)), pull
 
     def store(self, maps: Floats) -> None:
@@ -75,9 +74,9 @@ class DiagonalMaps(PointMaps):
         return np.concatenate(columns, axis=2)
 
     def prior(self, maps: Floats) -> tuple[Floats, Floats]:
-        base = self._model.base
+        base = self._base
         offsets, sds = maps[:, :, 0] - base.mean, maps[:, :, 1]
-        squares = (np.diag(self._scale) + base.kappa * offsets**2) / sds**2
+        squares = (np.diag(base.scale) + base.kappa * offsets**2) / sds**2
         power = base.nu + 3 - self._model.n_terms
         pull = np.stack([-base.kappa * offsets / sds**2, (squares - power) / sds], axis=2)
         return -(power * np.log(sds) + squares / 2).sum(axis=1), pull
@@ -106,10 +105,10 @@ class FullMaps(PointMaps):
         return products_by_group(gradient, self._features, self._state.labels, len(self.maps))
 
     def prior(self, maps: Floats) -> tuple[Floats, Floats]:
-        base, terms = self._model.base, np.arange(self._model.n_terms)
+        base, terms = self._base, np.arange(self._model.n_terms)
         offsets, roots = maps[:, :, :1] - base.mean[:, None], self._roots(maps)
         precisions = roots @ roots.swapaxes(1, 2)
-        product = precisions @ (self._scale + base.kappa * offsets * offsets.swapaxes(1, 2))
+        product = precisions @ (base.scale + base.kappa * offsets * offsets.swapaxes(1, 2))
         # The inverse Wishart's determinant, the mean's, and the Jacobian from Sigma to U.
         powers, diagonals = base.nu + 2 + terms[::-1], roots[:, terms, terms]
         pull = np.concatenate([-base.kappa * precisions @ offsets, product @ roots], axis=2)

@@ -43,13 +43,13 @@ def move_components(model: Model, chain: Chain) -> None:
     family.store(np.where(accepted[:, None, None], _stacked(end.position, count), family.maps))
 
 
-def move_effects(model: Model, chain: Chain) -> None:
+def move_effects(model: Model, chain: Chain, precisions: Floats) -> None:
     """Move the covariates' effects, and every unit's coefficients with them."""
     state, covariates = chain.state, model.covariates
     residuals = state.residuals(model)
 
     def with_prior(effects: Floats, coefficients: Floats, fit: Floats, gradient: Floats) -> Point:
-        restraint = model.effect_precisions[:, None] * effects
+        restraint = precisions[:, None] * effects
         log_density = fit.sum(keepdims=True) - 0.5 * np.sum(restraint * effects)
         pull = (covariates @ gradient.T).reshape(-1, 1) - restraint
         return Point(effects, log_density, pull, (coefficients, fit, gradient))
@@ -63,7 +63,7 @@ def move_effects(model: Model, chain: Chain) -> None:
     start = with_prior(effects, state.coefficients, chain.log_likelihood, chain.gradient)
     metric = np.tensordot(covariates[:, None] * covariates, chain.information, (2, 2))
     metric = expand(metric.transpose(2, 3, 0, 1)).transpose(2, 0, 3, 1).reshape(len(effects), -1)
-    root = np.linalg.cholesky(metric + np.diag(model.effect_precisions))[:, :, None]
+    root = np.linalg.cholesky(metric + np.diag(precisions))[:, :, None]
     end, accepted = chain.effect_steps.propose(start, target, root, chain.rng, chain.adaptation)
     if accepted[0]:
         state.effects = end.position.reshape(state.effects.shape)
@@ -75,12 +75,11 @@ def _metric_root(model: Model, chain: Chain, family: PointMaps) -> Floats:
     p, width, n = chain.information.shape
     count = len(chain.state.means)
     members = chain.information.reshape(-1, n) @ np.eye(count)[chain.state.labels]
-    strength = np.full((family.free.shape[1], 1), 2.0 * model.base.nu)
-    strength[0] = model.base.kappa
+    base = model.base_at(chain.state)
+    strength = np.full((family.free.shape[1], 1), 2.0 * model.freedom)
+    strength[0] = base.kappa
     metric = expand(members.reshape(p, width, 1, count))
-    logs = chain.state.log_stretch
-    precision = model.prior_precision / np.exp(logs[:, None] + logs)
-    metric = metric + precision[:, :, None, None] * strength
+    metric = metric + model.prior_precision(chain.state)[:, :, None, None] * strength
     return cholesky((metric * family.coupled[..., None]).reshape(p, p, -1))
 
 

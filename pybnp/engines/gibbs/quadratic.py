@@ -18,7 +18,7 @@ def shift_and_stretch(model: Model, chain: Chain) -> None:
 
     The chain's likelihood is left out of date.
     """
-    state, base, rng = chain.state, model.base, chain.rng
+    state, base, rng = chain.state, model.base_at(chain.state), chain.rng
     stretch = np.exp(state.log_stretch)
     deviations = (state.residuals(model) - state.means.T) / stretch[:, None]
     information = model.likelihood.information(state.coefficients, state.shared)
@@ -32,7 +32,9 @@ def shift_and_stretch(model: Model, chain: Chain) -> None:
         slope = np.einsum("an,an->a", chain.gradient, deviations) - shift @ mixed + form @ stretch
         far = (offset + shift) * stretch
         distances = restraint * far * far[:, None]
-        walk_stretch(model, chain, form.diagonal(), -1.0, slope, form, distances)
+        terms = {"slope": slope, "form": form, "distances": distances}
+        powers = -np.ones(model.n_terms)
+        state.log_stretch = walk_stretch(model, state, rng, form.diagonal(), powers=powers, **terms)
         moved = np.exp(state.log_stretch)
         state.roots = state.roots * (stretch / moved)[:, None]
         state.coefficients = state.coefficients + (moved - stretch)[:, None] * deviations

@@ -8,7 +8,7 @@ component a split, and meanwhile makes all of them pay to stay.
 import numpy as np
 
 from pybnp.engines.gibbs.chain import Chain
-from pybnp.engines.gibbs.conjugate import draw_components
+from pybnp.engines.gibbs.conjugate import Members, draw_components
 from pybnp.engines.gibbs.weights import update_weights
 from pybnp.model.model import Model, State
 
@@ -35,7 +35,7 @@ def _split(model: Model, chain: Chain, side: int) -> None:
     sizes = np.bincount(labels, minlength=len(state.means))
     # Averages, unlike draws, vary only in the directions that the data speak to.
     averages = chain.centre - state.shifts(model.covariates)
-    points = np.linalg.cholesky(model.prior_precision).T @ averages
+    points = np.linalg.cholesky(model.prior_precision(state)).T @ averages
     for large, empty in zip(np.argsort(-sizes), np.flatnonzero(sizes == 0), strict=False):
         members = np.flatnonzero(labels == large)
         if sizes[large] >= _FEWEST_TO_SPLIT:
@@ -43,7 +43,7 @@ def _split(model: Model, chain: Chain, side: int) -> None:
             along = side * np.sign(axis[np.abs(axis).argmax()]) * axis @ points[:, members]
             labels[members[along > np.quantile(along, 1 - _SPLIT_SHARE)]] = empty
     state.labels = labels
-    draw_components(model, state, chain.rng)
+    draw_components(model, state, Members.of(model, state), chain.rng)
     update_weights(model, state, chain.rng)
 
 

@@ -1,21 +1,66 @@
 """Where chains begin: the pooled optimum, and random partitions of a one-segment fit."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from pybnp.arrays import Floats, Ints
 from pybnp.engines.gibbs.chain import Chain, curvature
-from pybnp.engines.gibbs.conjugate import draw_components
+from pybnp.engines.gibbs.conjugate import Members, draw_components
+from pybnp.engines.gibbs.sweep import sweep, tuning
 from pybnp.engines.gibbs.weights import update_weights
+from pybnp.model.heterogeneity import Mixture
 from pybnp.model.model import Model, State
+from pybnp.model.population import component_covariances
+from pybnp.model.prior import default_base, vague_base
 from pybnp.numerics import expand, sum_by_group
+
+_ONE_SEGMENT_SWEEPS = 100
+
+
+def one_segment_start(model: Model, on_sweep: Callable[[], object] = lambda: None) -> Chain:
+    """A chain for all others to start near. It is the same for every seed."""
+    mixture, p = model.mixture, model.n_terms
+    single = replace(model, mixture=Mixture(covariance="none"), base=vague_base(p))
+    chain = pooled_start(single, np.random.default_rng(0))
+    if mixture.covariance == "none" and mixture.n_components == 1:
+        return chain
+    one = Mixture(covariance="diagonal" if mixture.covariance == "diagonal" else "full")
+    observed = model.likelihood.observed is not None
+    single = replace(model, mixture=one, base=default_base(one, p, observed))
+    state = replace(chain.state, **_first_base(single, chain.state.means[0]))
+    chain = Chain.at(single, state, chain.information, chain.rng)
+    state.roots = np.linalg.cholesky(single.prior_precision(state))[None]
+    for _ in tuning(single, chain, _ONE_SEGMENT_SWEEPS):
+        sweep(single, chain)
+        on_sweep()
+    return chain
+
+
+def _first_base(model: Model, mean: Floats, variances: Floats | None = None) -> dict[str, Any]:
+    """The learned parts of the base measure, for components of about this mean and spread."""
+    base, unused, p = model.base, np.zeros(0), model.n_terms
+    log_stretch = np.zeros(p)
+    if model.stretches and variances is not None:
+        weight = base.nu * base.kappa if model.mixture.covariance == "none" else model.scale_weight
+        ratios = weight * variances / base.scale.diagonal()
+        log_stretch = 0.5 * np.log(model.same_attribute @ ratios / model.same_attribute.sum(0))
+    return {
+        "log_stretch": log_stretch,
+        "base_mean": mean if base.mean_sd else unused,
+        "base_kappa": np.float64(base.kappa) if base.learns_kappa else unused,
+        "base_scale": base.scale if base.shape_strength else unused,
+        "attribute_scale": base.scale if base.shape_strength else unused,
+        "strengths": np.full(2, base.shape_strength) if base.shape_strength else unused,
+    }
 
 
 def pooled_start(model: Model, rng: np.random.Generator) -> Chain:
     """A one-component chain with every unit at the pooled posterior's peak, by Newton's method."""
     likelihood, p, n = model.likelihood, model.n_terms, model.n_units
-    prior = model.base.kappa * model.prior_precision
+    prior = model.base.kappa * model.base.precision
     mean, shared = np.zeros(p), likelihood.first_shared()
 
     def everyone(mean: Floats) -> Floats:
@@ -44,8 +89,7 @@ def pooled_start(model: Model, rng: np.random.Generator) -> Chain:
         coefficients=coefficients,
         labels=np.zeros(n, dtype=np.int64),
         means=mean[None],
-        roots=np.linalg.cholesky(model.prior_precision)[None],
-        log_stretch=np.zeros(p),
+        roots=np.linalg.cholesky(model.base.precision)[None],
         effects=np.zeros((len(model.covariates), p)),
         log_top_weights=np.zeros(1),
         log_mixes=np.zeros((1, 1)),
@@ -53,6 +97,7 @@ def pooled_start(model: Model, rng: np.random.Generator) -> Chain:
         log_type_weights=np.zeros(1),
         concentrations=np.ones(3),
         shared=shared,
+        **_first_base(model, mean),
     )
     return Chain.at(model, state, information, rng)
 
@@ -63,23 +108,25 @@ def scattered_start(model: Model, origin: Chain, rng: np.random.Generator) -> Ch
     It begins with too many segments rather than too few, because a sampler empties a needless
     component far more easily than it discovers a missing one.
     """
-    mixture, state, n_markets = model.mixture, replace(origin.state), len(model.market_sizes)
+    mixture, n_markets = model.mixture, len(model.market_sizes)
+    variances = component_covariances(origin.state)[0].diagonal()
+    state = replace(origin.state, **_first_base(model, origin.state.means[0], variances))
     count, shifts = mixture.n_components, state.shifts(model.covariates)
     points = state.residuals(model)
     if model.likelihood.observed is None:
         centre = points.mean(axis=1, keepdims=True)
-        precision = expand(origin.information.sum(axis=2)) + model.prior_precision
+        precision = expand(origin.information.sum(axis=2)) + model.prior_precision(state)
         nudge = np.linalg.solve(np.linalg.cholesky(precision).T, rng.standard_normal(len(centre)))
         points = centre + 2 * nudge[:, None] + rng.uniform(0.7, 1.3) * (points - centre)
         state.coefficients = points + shifts
     n_clusters = int(rng.integers((count + 1) // 2, count + 1)) if mixture.sticks else count
     state.labels, centres = _clusters(points, n_clusters, rng)
     state.means = np.resize(centres, (count, model.n_terms))
-    state.roots = np.repeat(np.linalg.cholesky(model.prior_precision)[None], count, axis=0)
+    state.roots = np.repeat(np.linalg.cholesky(model.prior_precision(state))[None], count, axis=0)
     if mixture.covariance == "none":
         state.coefficients = np.take(state.means.T, state.labels, axis=1) + shifts
     else:
-        draw_components(model, state, rng)
+        draw_components(model, state, Members.of(model, state), rng)
 
     learned = (1.0, 10.0, 1.0)
     state.concentrations = np.array(

@@ -1,92 +1,106 @@
-"""Moves of the stretch: the factor by which the base measure widens or narrows each term.
-
-Both leave out the empty components, which would only hold the stretch where it is. So the
-components must be drawn afresh straight afterwards.
-"""
+"""Moves of the stretch: the factor by which the base measure widens or narrows each attribute."""
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from pybnp.arrays import Floats
+from pybnp.arrays import Floats, Ints
 from pybnp.engines.gibbs.chain import Chain
 from pybnp.engines.gibbs.hamiltonian import Point
-from pybnp.model.model import Model
+from pybnp.model.model import Model, State
 from pybnp.numerics import kernel
 
-_PASSES = 8
+_PASSES = 6
 
 
-def update_stretch(model: Model, chain: Chain, carry: bool) -> None:
-    """Draw the stretch given the components. With `carry`, then move it with them and the units."""
-    state, base, p = chain.state, model.base, model.n_terms
-    occupied = np.bincount(state.labels, minlength=len(state.means)) > 0
-    roots, offsets = state.roots[occupied], state.means[occupied] - base.mean
-    precisions = roots @ roots.transpose(0, 2, 1)
-    each = model.freedom + base.scale.diagonal() * model.prior_precision.diagonal()
-    power, form = len(roots) * model.freedom, base.scale * precisions.sum(axis=0)
-    walk_stretch(model, chain, len(roots) * each, power, np.zeros(p), form, np.zeros((p, p)))
-    if carry:
-        distances = base.kappa * np.einsum("ka,kab,kb->ab", offsets, precisions, offsets)
-        _carry_units(model, chain, distances, len(roots))
+def within_limit(model: Model, state: State, rng: np.random.Generator, **changes: Any) -> bool:
+    """Whether the limit on the components' means also accepts a reversible move that ignored it.
+
+    This is delayed acceptance (Christen and Fox, 2005).
+    """
+    if not model.base.widest_between_sd:
+        return True
+    cost = model.between_penalty(replace(state, **changes)) - model.between_penalty(state)
+    return bool(cost < rng.standard_exponential())
 
 
 def walk_stretch(
     model: Model,
-    chain: Chain,
+    state: State,
+    rng: np.random.Generator,
     sharpness: Floats,
-    power: float,
-    slope: Floats,
-    form: Floats,
-    distances: Floats,
-) -> None:
-    """Metropolis steps on the stretch d, term by term. With g = 1 / d, its prior is multiplied by
+    *,
+    powers: Floats,
+    slope: Floats | None = None,
+    form: Floats | None = None,
+    distances: Floats | None = None,
+) -> Floats:
+    """The log stretch after Metropolis steps. With d by term and g = 1 / d, its prior is times
 
-        prod(d)^power exp(slope' d - d' form d / 2 - g' distances g / 2).
+        prod(d^powers) exp(slope' d - d' form d / 2 - g' distances g / 2).
 
-    `sharpness` is roughly how that curves in log d, and must not depend on d.
+    `sharpness` is roughly how that curves in log d, and must not depend on d. The attributes take
+    their turns in a random order, which makes the whole walk reversible.
     """
-    sd, shape = model.base.stretch_sd, (_PASSES, model.n_terms)
-    steps = chain.rng.standard_normal(shape) * (2.4 / np.sqrt(sharpness + sd**-2))
-    bars, logs = chain.rng.standard_exponential(shape), chain.state.log_stretch.copy()
-    chain.state.log_stretch = _walked(logs, power, slope, form, distances, sd, steps, bars)
+    by, restraint = model.by_attribute, model.stretch_precision
+    turns, nothing = rng.integers(len(by), size=_PASSES * len(by)), np.zeros_like(restraint)
+    lengths = 2.4 / np.sqrt(by @ sharpness + restraint.diagonal())
+    floor = model.base.stretch_floor**2 * np.eye(len(by))
+    return _walked(
+        model.per_attribute(state.log_stretch),
+        by @ powers,
+        nothing[0] if slope is None else by @ slope,
+        nothing if form is None else by @ form @ by.T,
+        floor if distances is None else floor + by @ distances @ by.T,
+        restraint,
+        turns,
+        lengths[turns] * rng.standard_normal(len(turns)),
+        rng.standard_exponential(len(turns)),
+    )[model.attribute]
 
 
 @kernel
 def _walked(
     logs: Floats,
-    power: float,
+    powers: Floats,
     slope: Floats,
     form: Floats,
     distances: Floats,
-    sd: float,
+    restraint: Floats,
+    turns: Ints,
     steps: Floats,
     bars: Floats,
 ) -> Floats:
     stretch, inverse = np.exp(logs), np.exp(-logs)
-    for turn in range(len(steps)):
-        for a in range(len(logs)):
-            proposed = logs[a] + steps[turn, a]
-            factor = math.exp(proposed)
-            change, fall = factor - stretch[a], 1 / factor - inverse[a]
-            gain = power * steps[turn, a] - (proposed**2 - logs[a] ** 2) / (2 * sd**2)
-            gain += slope[a] * change - 0.5 * (form[a, a] * change**2 + distances[a, a] * fall**2)
-            for b in range(len(logs)):
-                gain -= form[a, b] * stretch[b] * change + distances[a, b] * inverse[b] * fall
-            if gain > -bars[turn, a]:
-                logs[a], stretch[a], inverse[a] = proposed, factor, 1 / factor
+    for turn in range(len(turns)):
+        a, step = turns[turn], steps[turn]
+        factor = math.exp(logs[a] + step)
+        change, fall = factor - stretch[a], 1 / factor - inverse[a]
+        gain = powers[a] * step + slope[a] * change - 0.5 * restraint[a, a] * step**2
+        gain -= 0.5 * (form[a, a] * change**2 + distances[a, a] * fall**2)
+        for b in range(len(logs)):
+            gain -= form[a, b] * stretch[b] * change + distances[a, b] * inverse[b] * fall
+            gain -= restraint[a, b] * logs[b] * step
+        if gain > -bars[turn]:
+            logs[a], stretch[a], inverse[a] = logs[a] + step, factor, 1 / factor
     return logs
 
 
-def _carry_units(model: Model, chain: Chain, distances: Floats, n_occupied: int) -> None:
+def carry_stretch(model: Model, chain: Chain) -> None:
     """Stretch the components, and keep each unit at its place in a rough posterior, term by term.
 
     Holding either the units or their standardised residuals fixed would pin a small spread far more
-    tightly than the data do. `distances` sums the terms of the quadratic forms in the means' prior.
+    tightly than the data do. The empty components are left out, as in `update_base`.
     """
-    state, restraint, p = chain.state, model.base.stretch_sd**-2, model.n_terms
-    first, shifts = state.log_stretch[:, None], state.shifts(model.covariates)
+    state, by, p = chain.state, model.by_attribute, model.n_terms
+    base, occupied = model.base_at(state), np.bincount(state.labels, minlength=len(state.means)) > 0
+    roots, offsets = state.roots[occupied], state.means[occupied] - base.mean
+    precisions, sizes = roots @ roots.transpose(0, 2, 1), by.sum(axis=1, keepdims=True)
+    # The terms of the quadratic forms in the means' prior.
+    distances = base.kappa * np.einsum("ka,kab,kb->ab", offsets, precisions, offsets)
+    first, shifts = model.per_attribute(state.log_stretch)[:, None], state.shifts(model.covariates)
     means = np.take(state.means.T, state.labels, axis=1) + shifts
     normals = replace(state, means=0 * state.means).own_normals(model, state.labels)
     sharpness = chain.information[np.arange(p), np.arange(p) % chain.information.shape[1]]
@@ -94,31 +108,29 @@ def _carry_units(model: Model, chain: Chain, distances: Floats, n_occupied: int)
     rough = (state.coefficients - means, chain.rough_slope(means), sharpness, firmness)
 
     def point(logs: Floats, known: tuple[Floats, Floats] | None = None) -> Point:
-        factors = np.exp(logs - first)
+        factors = np.exp(logs - first)[model.attribute]
         deviations, speeds, volumes, swellings = _carried(*rough, factors[:, 0])
         coefficients = means + deviations
         fit, gradient = known or model.likelihood.evaluate(coefficients, state.shared)
         deviations /= factors
         log_prior, pull = normals.at(deviations)
-        scores = _scores(gradient, pull, deviations, speeds, swellings, factors[:, 0])
-        far = distances @ (1 / factors) / factors
-        count = model.n_units + n_occupied
+        scores = by @ _scores(gradient, pull, deviations, speeds, swellings, factors[:, 0])
+        far, inward = by @ (distances @ (1 / factors) / factors), model.stretch_precision @ logs
+        count = sizes * (model.n_units + len(roots))
         total = fit.sum(keepdims=True) + log_prior.sum() + 0.5 * np.log(volumes).sum()
-        total -= (0.5 * far + count * (logs - first) + 0.5 * restraint * logs**2).sum()
-        slope = scores.sum(axis=1, keepdims=True) + far - n_occupied - restraint * logs
+        total -= (0.5 * far + count * (logs - first) + 0.5 * inward * logs).sum()
+        slope = scores.sum(axis=1, keepdims=True) + far - sizes * len(roots) - inward
         return Point(logs, total, slope, (coefficients, fit, gradient, scores))
 
     start = point(first, (chain.log_likelihood, chain.gradient))
-    if chain.adaptation:
-        # The units' scores vary as much as the target curves.
-        latest = start.byproducts[3] @ start.byproducts[3].T
-        chain.stretch_metric += chain.adaptation * (latest - chain.stretch_metric)
-    root = np.linalg.cholesky(chain.stretch_metric + (restraint + 2 * n_occupied) * np.eye(p))
-    end, accepted = chain.stretch_steps.propose(
-        start, point, root[:, :, None], chain.rng, chain.adaptation
-    )
-    if accepted[0]:
-        state.log_stretch = end.position[:, 0]
+    restraint = model.stretch_precision + 2 * len(roots) * np.diag(sizes[:, 0])
+    chain.stretch_metric.learn(start.byproducts[3], chain.adaptation)
+    root = chain.stretch_metric.root(restraint)
+    end, accepted = chain.stretch_steps.propose(start, point, root, chain.rng, chain.adaptation)
+    logs = end.position[model.attribute, 0]
+    if accepted[0] and within_limit(model, state, chain.rng, log_stretch=logs):
+        state.log_stretch = logs
+        state.roots = state.roots * np.exp(first - end.position)[model.attribute]
         state.coefficients, chain.log_likelihood, chain.gradient = end.byproducts[:3]
 
 
@@ -135,7 +147,7 @@ def _carried(
     moved, speeds = np.empty_like(deviations), np.empty_like(deviations)
     volumes, swellings = np.empty_like(deviations), np.empty_like(deviations)
     for a in range(len(factors)):
-        loosening = factors[a] ** -2
+        loosening = 1 / (factors[a] * factors[a])
         for i in range(deviations.shape[1]):
             before = sharpness[a, i] + firmness[a, i]
             variance = 1 / (sharpness[a, i] + firmness[a, i] * loosening)

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from pybnp.engines.gibbs.chain import Chain, curvature
-from pybnp.engines.gibbs.conjugate import draw_components, draw_effects
+from pybnp.engines.gibbs.conjugate import Members, draw_components, draw_effects, effect_precisions
+from pybnp.engines.gibbs.hyperparameters import update_base, update_class_base
 from pybnp.engines.gibbs.noncentred import move_components, move_effects
+from pybnp.engines.gibbs.population import move_population
 from pybnp.engines.gibbs.quadratic import shift_and_stretch
-from pybnp.engines.gibbs.stretch import update_stretch
-from pybnp.engines.gibbs.units import update_units
+from pybnp.engines.gibbs.stretch import carry_stretch
+from pybnp.engines.gibbs.units import redraw_units, update_units
 from pybnp.engines.gibbs.weights import update_weights
 from pybnp.model.labels import component_fits, draw_integrated, draw_labels
 from pybnp.model.model import Model
@@ -17,6 +19,8 @@ from pybnp.model.model import Model
 _INFORMATION_UPDATES = 12
 # Beside `shift_and_stretch`, `move_components` is only needed for the correlations.
 _TRAJECTORY_SHARE = 0.15
+_POPULATION_SHARE = 0.6
+_MOST_REDRAWS = 4
 
 
 # A proposal far in the tails may overflow. Its NaN is rejected like any other bad proposal.
@@ -28,32 +32,50 @@ def sweep(model: Model, chain: Chain) -> None:
     spread = model.mixture.covariance != "none"
     several = len(state.means) > 1
     exact = likelihood.quadratic and spread and not several
-    seldom = exact and model.stretches and not chain.adaptation
+    # Other moves then carry the units along too.
+    seldom = latent and spread and model.stretches and (exact or several) and not chain.adaptation
     if exact:
         draw_integrated(model, state, rng)
         chain.refresh(model)
     elif latent and spread:
-        update_units(model, chain)
+        update_units(model, chain, with_means=several)
     elif several:
         draw_labels(model, state, component_fits(model, state), rng)
         chain.refresh(model)
     if several:
         update_weights(model, state, rng)
-    if model.stretches:
-        update_stretch(model, chain, carry=latent and not exact)
+    if several and latent and spread:
+        for _ in range(_redraws(chain)):
+            redraw_units(model, chain)
+            update_weights(model, state, rng)
+    if latent and spread and model.stretches and not exact:
+        if model.base.mean_sd and rng.random() < _POPULATION_SHARE:
+            move_population(model, chain)
+        else:
+            carry_stretch(model, chain)
     if spread:
-        draw_components(model, state, rng)
+        members = Members.of(model, state)
+        update_base(model, state, members, rng)
+        draw_components(model, state, members, rng)
+    else:
+        update_class_base(model, state, rng)
+    restraint = effect_precisions(model, state, rng) if len(model.covariates) else np.zeros(0)
     if spread and len(model.covariates):
-        draw_effects(model, state, rng)
-    if latent and (not seldom or rng.random() < _TRAJECTORY_SHARE):
+        draw_effects(model, state, restraint, rng)
+    if latent and (not seldom or rng.random() < _TRAJECTORY_SHARE * (1 if exact else 2)):
         move_components(model, chain)
     if latent and len(model.covariates):
-        move_effects(model, chain)
+        move_effects(model, chain, restraint)
     if exact:
         shift_and_stretch(model, chain)
     if exact or len(state.shared):
         state.shared = likelihood.draw_shared(state.coefficients, state.shared, rng)
         chain.refresh(model)
+
+
+def _redraws(chain: Chain) -> int:
+    """One for each tenth of the units that accept them. Warm-up needs one to find that out."""
+    return min(max(round(10 * chain.redraw_rate), chain.adaptation > 0), _MOST_REDRAWS)
 
 
 def tuning(model: Model, chain: Chain, n_sweeps: int) -> Iterator[int]:

@@ -6,14 +6,16 @@ from pybnp.arrays import Floats
 from pybnp.engines.gibbs.chain import Chain
 from pybnp.engines.gibbs.hamiltonian import Point
 from pybnp.engines.gibbs.jumps import Jumps
+from pybnp.engines.gibbs.means import move_means
 from pybnp.model.labels import component_fits, draw_labels
 from pybnp.model.model import Model
-from pybnp.numerics import compact
+from pybnp.model.population import draw_members
+from pybnp.numerics import compact, pick
 
 _MARKET_JUMP_SHARE = 0.25
 
 
-def update_units(model: Model, chain: Chain) -> None:
+def update_units(model: Model, chain: Chain, with_means: bool = False) -> None:
     """Draw each unit's label, move it within that component, then offer it another."""
     state, several = chain.state, len(chain.state.means) > 1
     if several:
@@ -22,6 +24,8 @@ def update_units(model: Model, chain: Chain) -> None:
     precisions = compact(whole.transpose(1, 2, 0), chain.information.shape[1])
     # The metric must follow the current precisions: a frozen one makes acceptance swing.
     root = chain.posterior_root(precisions, state.labels)
+    if with_means:
+        move_means(model, chain, precisions, root)
     log_prior = _glide(model, chain, root)
     if several:
         jumps = Jumps(model, chain, precisions, root, log_prior)
@@ -29,6 +33,24 @@ def update_units(model: Model, chain: Chain) -> None:
             jumps.move_markets()
         else:
             jumps.move_units()
+
+
+def redraw_units(model: Model, chain: Chain) -> None:
+    """Offer each unit a fresh label and coefficients from the population.
+
+    A few choices make a likelihood that is far from quadratic, which misleads the other moves. But
+    they also rule out so little that this one is often accepted.
+    """
+    state, rng, n = chain.state, chain.rng, model.n_units
+    labels = pick(np.exp(state.unit_log_weights(model)) + np.zeros(n), rng.random(n))
+    coefficients = draw_members(state, labels, rng.standard_normal((model.n_terms, n)))
+    coefficients += state.shifts(model.covariates)
+    fit, gradient = model.likelihood.evaluate(coefficients, state.shared)
+    accepted = -rng.standard_exponential(n) < fit - chain.log_likelihood
+    chain.move_units(accepted, coefficients, fit, gradient)
+    state.labels = np.where(accepted, labels, state.labels)
+    if chain.adaptation:
+        chain.redraw_rate += chain.adaptation * (accepted.mean() - chain.redraw_rate)
 
 
 def _glide(model: Model, chain: Chain, metric_root: Floats) -> Floats:

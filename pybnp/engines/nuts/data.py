@@ -8,7 +8,7 @@ import numpy as np
 from pybnp.arrays import Floats
 from pybnp.engines.nuts.units import UnitMap
 from pybnp.model.model import Draws, Model
-from pybnp.model.prior import CONCENTRATION_PRIORS
+from pybnp.model.prior import CONCENTRATION_PRIORS, GAMMA_SHAPE
 
 
 def coefficient_role(model: Model) -> Literal["sampled", "observed", "summed out"]:
@@ -29,6 +29,8 @@ class Preconditioner:
     mean_variance: Floats  # (p,) of a whitened mean, times the units that inform it
     stretch_information: Floats  # (p,) that the units give
     shared_variance: Floats
+    origin: Floats  # (p,) from which Stan measures the components' means
+    log_stretch: Floats  # (p,) from which it measures the log stretch
 
     @classmethod
     def from_pilot(cls, model: Model, pilot: Draws, information: Floats) -> "Preconditioner":
@@ -36,13 +38,18 @@ class Preconditioner:
         p = model.n_terms
         shared_variance = pilot.arrays["shared"].var(axis=0, dtype=np.float64) + 1e-12
         units, mean_variance, held = UnitMap.empty(p), np.ones(p), np.full(p, 2.0 * model.n_units)
+        weights = np.array([state.overall_weights(model.market_sizes) for state in pilot])
+        origin, logs = model.base.mean, pilot.arrays["log_stretch"].mean(axis=0)
+        if model.base.mean_sd:
+            origin = np.einsum("dk,dka->a", weights, pilot.arrays["means"]) / len(pilot)
+        pilot = Draws(pilot.arrays | {"log_stretch": pilot.arrays["log_stretch"] - logs})
+        rest = (shared_variance, origin, logs)
         if model.mixture.covariance == "none":
             # Here it is the data that hold a component's mean, one unit's worth at a time.
-            prior = model.base.kappa * model.prior_precision
+            prior = model.base.kappa * model.base.precision / np.exp(logs[:, None] + logs)
             typical = (information.sum(axis=2) + prior) / model.n_units
-            return cls(np.linalg.cholesky(typical), units, mean_variance, held, shared_variance)
+            return cls(np.linalg.cholesky(typical), units, mean_variance, np.zeros(p), *rest)
         roots = pilot.arrays["roots"]
-        weights = np.array([state.overall_weights(model.market_sizes) for state in pilot])
         typical = np.einsum("dk,dkac,dkbc->ab", weights, roots, roots, optimize=True) / len(pilot)
         whitener = np.linalg.cholesky(typical)
         if coefficient_role(model) == "sampled":
@@ -58,12 +65,13 @@ class Preconditioner:
             blurred = np.linalg.inv(information.transpose(2, 0, 1) + typical).mean(axis=0)
             mean_variance = 1 / (1 - np.diag(whitener.T @ blurred @ whitener)).clip(0.05)
             held = 2 * model.n_units / mean_variance**2
-        return cls(whitener, units, mean_variance, held, shared_variance)
+        return cls(whitener, units, mean_variance, held, *rest)
 
 
 def stan_data(model: Model, preconditioner: Preconditioner) -> dict[str, Any]:
     """Everything that the program's data block declares."""
-    mixture, base = model.mixture, model.base
+    mixture, base, logs = model.mixture, model.base, preconditioner.log_stretch
+    scale = base.scale * np.exp(logs[:, None] + logs)
     return {
         "n_units": model.n_units,
         "n_terms": model.n_terms,
@@ -77,15 +85,31 @@ def stan_data(model: Model, preconditioner: Preconditioner) -> dict[str, Any]:
         "market": model.market + 1,
         "n_covariates": len(model.covariates),
         "covariates": model.covariates,
-        "base_mean": base.mean,
+        "base_mean": preconditioner.origin,
         "base_kappa": base.kappa,
         "base_nu": base.nu,
-        "base_scale": (base.scale + base.scale.T) / 2,
+        "base_scale": (scale + scale.T) / 2,
         "base_stretch_sd": base.stretch_sd,
         "effect_sd": np.resize(base.effect_sd, model.n_terms),
+        **_hyperprior_data(model, logs),
         "fixed_concentration": [fixed or 0.0 for fixed in mixture.concentrations],
         "concentration_prior": CONCENTRATION_PRIORS,
         "whitener": preconditioner.whitener,
         **{f"unit_{name}": value for name, value in vars(preconditioner.units).items()},
         **model.likelihood.stan_data(),
+    }
+
+
+def _hyperprior_data(model: Model, logs: Floats) -> dict[str, Any]:
+    base = model.base
+    if model.mixture.covariance == "none" and model.mixture.n_components == 1:
+        return {}
+    return {
+        "attribute": model.attribute + 1,
+        "base_mean_prior": np.array([base.mean, np.full(model.n_terms, base.mean_sd)]),
+        "stretch_centre": -model.per_attribute(logs),
+        "stretch_prior": [base.common_stretch_sd, base.stretch_floor],
+        "kappa_prior": [GAMMA_SHAPE * base.learns_kappa, base.widest_between_sd],
+        "strength_prior": [GAMMA_SHAPE, base.shape_strength],
+        "cauchy_effects": [int(base.cauchy_effects)],
     }

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import log_expit, wrightomega
 
 from pybnp.arrays import Bools, Floats, Ints
+from pybnp.engines.nuts import hyperparameters
 from pybnp.engines.nuts.data import Preconditioner
 from pybnp.model.model import Model, State
 
@@ -18,10 +19,11 @@ def to_parameters(model: Model, maps: Preconditioner, state: State) -> Parameter
     """The parameters at a state, in the order of their declaration."""
     mixture, p = model.mixture, model.n_terms
     unit_raw: Floats = np.zeros((0, p))
-    white_mean = (state.means - model.base.mean) @ maps.whitener
+    white_mean = (state.means - maps.origin) @ maps.whitener
+    logs = state.log_stretch - maps.log_stretch
     if len(maps.units.centre):
-        unit_raw = maps.units.raw(state.coefficients, state.log_stretch, _pull(maps, white_mean))
-    unstretched = np.exp(state.log_stretch)[:, None] * state.roots
+        unit_raw = maps.units.raw(state.coefficients, logs, _pull(maps, white_mean))
+    unstretched = np.exp(logs)[:, None] * state.roots
     roots = np.linalg.solve(maps.whitener, unstretched)[: _n_spread(model)]
     mix_raw = np.zeros((0, mixture.n_components))
     if mixture.markets != "same":
@@ -35,7 +37,7 @@ def to_parameters(model: Model, maps: Preconditioner, state: State) -> Parameter
         "white_mean": white_mean,
         "root_log_diagonal": np.log(roots.diagonal(axis1=1, axis2=2)),
         "root_below": roots[:, *_below(model)],
-        "log_stretch": state.log_stretch[: p * model.stretches],
+        **hyperparameters.to_parameters(model, maps, state),
         "white_effects": state.effects @ maps.whitener,
         "breaks": _breaks(state.log_top_weights),
         "mix_raw": mix_raw,
@@ -51,8 +53,11 @@ def to_states(model: Model, maps: Preconditioner, draws: Parameters) -> Iterator
     """The state at each draw, on the leading axis. Its labels and types are yet to be drawn."""
     mixture, p, count = model.mixture, model.n_terms, model.mixture.n_components
     n_draws, unwhitener = len(draws["white_mean"]), np.linalg.inv(maps.whitener)
-    roots = np.tile(np.linalg.cholesky(model.prior_precision), (n_draws, count, 1, 1))
-    log_stretch = draws["log_stretch"] if model.stretches else np.zeros((n_draws, p))
+    means = maps.origin + draws["white_mean"] @ unwhitener
+    learned = hyperparameters.to_fields(model, maps, draws, means)
+    log_stretch = learned["log_stretch"] - maps.log_stretch
+    root = np.exp(-learned["log_stretch"])[..., None] * np.linalg.cholesky(model.base.precision)
+    roots = np.repeat(root[:, None], count, axis=1)
     if _n_spread(model):
         roots = np.exp(draws["root_log_diagonal"])[..., None] * np.eye(p)
         roots[..., *_below(model)] = draws["root_below"]
@@ -66,9 +71,9 @@ def to_states(model: Model, maps: Preconditioner, draws: Parameters) -> Iterator
         log_gammas = raw - np.exp(np.fmin(-raw - log_shapes, 300))
         log_mixes = log_gammas - np.logaddexp.reduce(log_gammas, axis=2, keepdims=True)
     by_draw = {
-        "means": model.base.mean + draws["white_mean"] @ unwhitener,
+        "means": means,
         "roots": roots,
-        "log_stretch": log_stretch,
+        **learned,
         "effects": draws["white_effects"] @ unwhitener,
         "log_top_weights": log_top_weights,
         "log_mixes": log_mixes,
@@ -94,19 +99,13 @@ def inverse_metric(model: Model, maps: Preconditioner, state: State) -> Floats:
 
     Components grow and shrink as a chain runs, so no size counts as less than the average.
     """
-    mixture, base, n = model.mixture, model.base, model.n_units
+    mixture, base, n = model.mixture, model.base_at(state), model.n_units
     count = mixture.n_components
     sizes = np.maximum(n * state.overall_weights(model.market_sizes), n / count)
     # Sampled units are seen sharply. A variance is estimated from squares, so blur counts twice.
     blurred = np.ones(model.n_terms) if len(maps.units.centre) else maps.mean_variance
     blur = np.outer(blurred, blurred)
     spread = sizes[: _n_spread(model), None, None] / blur + base.nu
-    row_sizes, stretch_precision = np.ones(model.n_terms), maps.stretch_information + 2 * count
-    if model.stretches:
-        # The whitener suits the stretched components, and their parameters are the unstretched.
-        unwhitener = np.linalg.inv(maps.whitener)
-        row_sizes = np.diag(unwhitener @ model.prior_precision @ unwhitener.T)
-        stretch_precision += base.stretch_sd**-2
     # With markets, the top weights feel the units only where a Dirichlet shape is small.
     shapes = state.concentrations[1] * np.exp(state.log_top_weights)
     held = sizes
@@ -121,8 +120,8 @@ def inverse_metric(model: Model, maps: Preconditioner, state: State) -> Floats:
         "unit_raw": 1.0,
         "white_mean": 1 / (sizes[:, None] / maps.mean_variance + base.kappa * bool(len(spread))),
         "root_log_diagonal": 0.5 / spread.diagonal(axis1=1, axis2=2),
-        "root_below": (row_sizes[:, None] / spread)[:, *_below(model)],
-        "log_stretch": 1 / stretch_precision[: model.n_terms * model.stretches],
+        "root_below": (1 / spread)[:, *_below(model)],
+        **hyperparameters.variances(model, maps, state),
         "white_effects": blurred / n,
         "breaks": _break_variances(held),
         "mix_raw": 1 / (1 + shapes + mix_counts),
