@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+import warnings
 from argparse import Namespace
 from contextlib import suppress
 
@@ -13,7 +14,7 @@ from pybnp.cli.folders import refuse_existing
 from pybnp.errors import DataError
 from pybnp.storage.csv_files import csv_text, write_csv
 from pybnp.storage.files import load
-from pybnp.tables.read import read_table
+from pybnp.tables.read import read_file, reading_notes
 
 _OPTIONS = ("history", "unit_covariates", "level", "kind", "horizon", "as_of")
 
@@ -33,15 +34,22 @@ def predict(options: Namespace) -> Exit:
             given["as_of"] = float(given["as_of"])
 
     arguments = with_defaults(fit.specification.arguments, fit.specification.function)
+    needed = (
+        predictor_columns(arguments) if "formula" not in arguments else fit.layout.coding.columns
+    )
+    if "formula" in arguments:  # Only its outcome matters here.
+        arguments["formula"] = arguments["formula"].rpartition("~")[0] + "~ 1"
     covariates = getattr(getattr(fit.layout, "units", None), "columns", [])
-    rows = read_table(
+    rows = read_file(
         options.data,
-        predictor_columns(arguments),
+        needed,
         optional=[*all_columns(arguments), *filter(None, covariates)],
         ids=id_columns(arguments),
         decimal=options.decimal,
         sheet=options.sheet,
     )
+    for note in reading_notes(rows):
+        warnings.warn(note, stacklevel=1)
     predicted = fit.predict(rows, **given)
     rows.columns = pd.Index([f"{name}_given" if name in predicted else name for name in rows])
     table = pd.concat([part.reset_index(drop=True) for part in (rows, predicted)], axis=1)

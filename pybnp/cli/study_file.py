@@ -20,7 +20,8 @@ from pybnp.errors import DataError
 from pybnp.model.heterogeneity import DP, HDP, FiniteMixture, Normal, Pooled
 from pybnp.model.prior import Prior
 from pybnp.paths import user_path
-from pybnp.tables.read import SUFFIXES, Data, open_text, read_table
+from pybnp.tables.formats import SUFFIXES, open_text
+from pybnp.tables.read import Data, read_file, read_table
 
 _KINDS = {"pooled": Pooled, "normal": Normal, "finite_mixture": FiniteMixture, "dp": DP, "hdp": HDP}
 _SETTINGS = [own.name for own in fields(Settings)]
@@ -43,12 +44,12 @@ class _Files:
     ) -> Data:
         """A path or, where the entry says how to read it, the table with those `columns`."""
         entry = dict(given) if isinstance(given, dict) else {"path": given}
-        check_keys(entry, read_table, f"in {key}", hidden=("columns", "optional", "ids", "by_line"))
+        check_keys(entry, read_table, f"in {key}", hidden=("columns", "optional", "ids"))
         if not isinstance(entry["path"], str):
             raise DataError(f"{key} must be the name of a file, in quotes, not {given!r}.")
         path = self.folder / user_path(entry.pop("path"))
         self.seen.append(path)
-        return read_table(path, columns(), optional=optional, ids=ids, **entry) if entry else path
+        return read_file(path, columns(), optional=optional, ids=ids, **entry) if entry else path
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,9 @@ import pandas as pd
 
 from pybnp.arrays import Floats
 from pybnp.errors import DataError
-from pybnp.tables.cells import Cells, listing
-from pybnp.tables.coding import NOT_SHOWN, Coding
+from pybnp.tables.amounts import read_amounts
+from pybnp.tables.cells import NOT_SHOWN, Cells, listing
+from pybnp.tables.coding import Coding
 from pybnp.tables.ids import key, keys
 
 # By name: 0/1 columns that are one attribute's levels, the numbers at which to show a numeric
@@ -54,10 +55,10 @@ def find_attributes(coding: Coding, stated: Attributes | None = None) -> list[At
 
 def amounts(levels: Sequence[Any], name: str) -> Floats:
     """The levels of a price, or the like, as numbers."""
-    try:
-        return np.array([float(level) for level in levels])
-    except ValueError:
-        raise DataError(f"The levels of {name!r} are not numbers: {listing(levels)}.") from None
+    values = read_amounts([key(level) for level in levels]).values
+    if np.isnan(values).any():
+        raise DataError(f"The levels of {name!r} are not numbers: {listing(levels)}.")
+    return values
 
 
 def level_contrasts(
@@ -74,12 +75,12 @@ def level_contrasts(
     place = {str(c): at for at, attribute in enumerate(attributes) for c in attribute.settings}
     terms_of: dict[tuple[int, ...], list[int]] = {}
     for term in range(len(coding.terms)):
-        used = {place[column] for column in _part(coding, [term]).columns}
+        used = {place[column] for column in coding.part([term]).columns}
         terms_of.setdefault(tuple(sorted(used)), []).append(term)
 
     effects: dict[tuple[int, ...], Floats] = {}
     for involved, terms in terms_of.items():
-        grid = _grid(_part(coding, terms), [attributes[at] for at in involved])
+        grid = _grid(coding.part(terms), [attributes[at] for at in involved])
         shown = [at for at in involved if attributes[at].context is None]
         for order in range((len(shown) if interactions else 1) + 1):
             for subset in itertools.combinations(shown, order):
@@ -136,13 +137,10 @@ def _with_omitted_level(coding: Coding, name: str, dummies: pd.DataFrame) -> pd.
     return dummies.reindex([*["other"] * (left > 0), *dummies.index], fill_value=0.0)
 
 
-def _part(coding: Coding, terms: list[int]) -> Coding:
-    products = [coding.products[at] for at in terms]
-    return replace(coding, terms=[coding.terms[at] for at in terms], products=products)
-
-
 def _grid(coding: Coding, attributes: list[Attribute]) -> Floats:
     """The design at every combination of levels, with an axis per attribute and then the terms."""
+    if not attributes:  # The intercept against None.
+        return np.ones(len(coding.terms))
     shape = [len(attribute.settings) for attribute in attributes]
     if math.prod(shape) > _MOST_COMBINATIONS:
         raise DataError(

@@ -10,10 +10,10 @@ from pybnp.arrays import Floats
 from pybnp.conjoint.attributes import amounts
 from pybnp.errors import DataError, warn_user
 from pybnp.tables.brands import BrandLayout
-from pybnp.tables.cells import Cells, listing
+from pybnp.tables.cells import NOT_SHOWN, Cells, listing
 from pybnp.tables.choice import ChoiceLayout, ChoiceTable
-from pybnp.tables.coding import NOT_SHOWN
 from pybnp.tables.ids import key, keys
+from pybnp.tables.none import all_zero
 from pybnp.tables.read import Data, as_frame
 from pybnp.tables.units import UnitLayout, Units
 
@@ -36,9 +36,13 @@ class Products:
         )
         cells = Cells.of(frame, "the products")
         cells.require(self._needed)
-        if columns.none_label is not None and columns.alternative in cells:
+        if columns.none_label is not None and columns.alternative and columns.alternative in cells:
             labels = np.array([text.casefold() for text in keys(cells.column(columns.alternative))])
             cells = Cells.of(frame[labels != key(columns.none_label).casefold()], cells.title)
+        if columns.zero_for_none:
+            empty = all_zero(cells, columns.zero_for_none)
+            if empty.any():
+                cells = Cells.of(cells.frame[~empty], cells.title)
         if columns.available is not None and columns.available in cells:
             cause = "the product is not available. Leave its row out"
             cells.refuse(~cells.yes(columns.available), columns.available, cause)
@@ -54,7 +58,7 @@ class Products:
         self._table = self._read()
         for name in coding.columns:
             if not isinstance(coding.tested[name][0], str):
-                self.warn_outside(name, cells.numbers(name))
+                self.warn_outside(name, cells.take(~cells.not_shown(name)).numbers(name))
 
     def table(self, units: Units, design: Floats | None = None) -> ChoiceTable:
         """The task for each of these units, with another (J, p) `design` if given."""
@@ -114,7 +118,8 @@ class Products:
                 f"{price!r} was fitted as a factor, so the model says nothing outside "
                 f"{tested[0]:g} to {tested[-1]:g}."
             )
-        levels = sorted((at for at in coding.tested[price] if at != NOT_SHOWN), key=float)
+        shown = [at for at in coding.tested[price] if at != NOT_SHOWN]
+        levels = [shown[at] for at in amounts(shown, price).argsort()]
         designs[:, product] = np.transpose([np.interp(values, tested, at) for at in rows(levels).T])
         return designs
 
@@ -129,14 +134,15 @@ class Products:
     def _read(self) -> ChoiceTable:
         """Each product and None as a task of its own, which lets two products share a brand."""
         layout, count = self._layout, len(self.names)
-        columns = layout.columns
         frame = self._cells.frame.reset_index(drop=True)
-        if columns.alternative not in frame:
-            frame[columns.alternative] = [f"product {key(name)}" for name in self.names]
-        frame = frame[list(dict.fromkeys([columns.alternative, *self._needed]))]
+        alternative = layout.columns.alternative or "_".join([*self._needed, "alternative"])
+        columns = replace(layout.columns, alternative=alternative)
+        if alternative not in frame:
+            frame[alternative] = [f"product {key(name)}" for name in self.names]
+        frame = frame[list(dict.fromkeys([alternative, *self._needed]))]
         if columns.none_label is not None:
-            frame = frame.astype({columns.alternative: object}).reindex(range(count + 1))
-            frame.loc[count, columns.alternative] = columns.none_label
+            frame = frame.astype({alternative: object}).reindex(range(count + 1))
+            frame.loc[count, alternative] = columns.none_label
         task = "_".join([*frame.columns, "task"])
         plain = replace(
             layout,
@@ -147,13 +153,13 @@ class Products:
         return replace(table, layout=layout)
 
 
-def _names(cells: Cells, alternative: str) -> pd.Index:
+def _names(cells: Cells, alternative: str | None) -> pd.Index:
     """From a column `product`, else an index of names, else the alternatives, else the index."""
     index = cells.frame.index.to_flat_index()
     if "product" in cells and alternative != "product":
         codes, labels = cells.labels("product")
         index = labels[codes]
-    elif index.dtype.kind == "i" and index.name is None and alternative in cells:
+    elif index.dtype.kind == "i" and index.name is None and alternative and alternative in cells:
         codes, labels = cells.labels(alternative)
         turns = pd.Series(codes).groupby(codes).cumcount()
         pairs = zip(labels[codes], turns, strict=True)

@@ -32,6 +32,7 @@ class RatesStudy(Generic[F]):
     prior: BetaPrior
     function: str = ""
     arguments: dict[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
     def model(self) -> BetaBinomial:
         return BetaBinomial(self.counts, self.prior)
@@ -53,7 +54,7 @@ class RatesStudy(Generic[F]):
         """The fit that these draws make."""
         stated = {name: value for name, value in self.arguments.items() if name != "data"}
         specification = Specification(self.function, stated, self.data_hash())
-        notes = _notes(self.counts)
+        notes = self.notes + _notes(self.counts)
         fit = RatesFit(self.layout, self.counts, self.prior, posterior, notes, specification)
         fit.study = self
         fit.diagnostics.warn("a stated prior, from beta_prior")
@@ -82,10 +83,11 @@ def fit_rates(
     if successes == trials:
         raise DataError(f"successes and trials both name the column {trials!r}.")
     layout = CountLayout(unit, successes, trials)
-    counts = layout.read(data, outcomes=True, fitting=True).totals()
+    rows = layout.read(data, outcomes=True, fitting=True)
+    counts = rows.totals()
     if not counts.trials.any():
         raise DataError(f"Column {trials!r} is 0 in every row, so there is nothing to learn from.")
-    return RatesStudy(layout, counts, prior or default_prior(counts))
+    return RatesStudy(layout, counts, prior or default_prior(counts), notes=rows.notes)
 
 
 def _notes(counts: Counts) -> tuple[str, ...]:

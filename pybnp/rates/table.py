@@ -7,7 +7,7 @@ import pandas as pd
 
 from pybnp.arrays import Floats, Ints
 from pybnp.tables.cells import Cells
-from pybnp.tables.read import Data, as_frame
+from pybnp.tables.read import Data, as_frame, reading_notes
 from pybnp.tables.units import code_units
 
 
@@ -29,6 +29,7 @@ class CountRows:
     row_unit: Ints  # (R,) codes into ids
     successes: Floats  # (R,)
     trials: Floats  # (R,)
+    notes: tuple[str, ...] = ()
 
     def totals(self) -> Counts:
         successes, trials = (
@@ -59,7 +60,7 @@ class CountLayout:
         successes = _counts(cells, self.successes) if outcomes else unread
         cause = f"{{cell}} successes are more than the trials in {self.trials!r}"
         cells.refuse(successes > trials, self.successes, cause)
-        return CountRows(frame.index, ids, row_unit, successes, trials)
+        return CountRows(frame.index, ids, row_unit, successes, trials, reading_notes(frame))
 
 
 def _counts(cells: Cells, name: str) -> Floats:

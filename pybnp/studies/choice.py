@@ -27,8 +27,9 @@ from pybnp.tables.brands import BrandLayout, BrandTable, learn_brands
 from pybnp.tables.choice import ChoiceTable, prepare_choices
 from pybnp.tables.covariates import UnitCovariates
 from pybnp.tables.ids import key
+from pybnp.tables.none import NoneLabel
 from pybnp.tables.read import Data
-from pybnp.tables.tasks import NoneLabel
+from pybnp.tables.separation import choice_separation_notes
 
 
 class ChoiceFit(PredictiveFit):
@@ -175,7 +176,7 @@ def fit_choice(
     *,
     unit: str | None = None,
     task: str,
-    alternative: str,
+    alternative: str | None = None,
     kernel: str = "logit",
     brand: str | None = None,
     available: str | None = None,
@@ -189,8 +190,10 @@ def fit_choice(
 
     Args:
         data: A DataFrame or a path.
-        formula: Such as `"chosen ~ item + price"`. It has no intercept, and a factor loses a level.
+        formula: Such as `"chosen ~ item + price"`. A factor loses a level, and there is an
+            intercept only where None needs one.
         unit, task, alternative: The columns of ids. Task numbers may restart for each unit.
+            Without `alternative`, a task's rows are its alternatives.
         kernel: `"logit"`, or `"probit"` for normal errors that are correlated between brands.
         brand: The column that a probit's errors belong to, if it is not `alternative`.
         available: A column that is 0 where an alternative was not on offer.
@@ -218,14 +221,18 @@ def fit_choice(
     )
     kind = ChoiceFit
     if kernel == "probit":
-        kind, table = MultinomialProbitFit, learn_brands(table, data, brand or alternative)
+        if (brand := brand or alternative) is None:
+            raise ValueError(
+                "kernel='probit' needs the column of brands, as brand= or alternative=."
+            )
+        kind, table = MultinomialProbitFit, learn_brands(table, data, brand)
     free = kind.kernel(table, None)
     if isinstance(free, AugmentedProbit):
         free.refuse_many_patterns()
     likelihood = with_signs(free, signs_by_term(signs, table.terms))
-    notes: tuple[str, ...] = ()
+    notes = choice_separation_notes(table.design, table.task_start, table.chosen, table.terms)
     if len(table.chosen) == len(table.units.ids) and not isinstance(heterogeneity, Pooled):
-        notes = (
+        notes += (
             "Each unit has one task, so the data say little about how units differ. The spread, "
             "and with it the size of the coefficients, rests largely on the prior.",
         )

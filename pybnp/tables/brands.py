@@ -8,7 +8,7 @@ from pybnp.arrays import Ints
 from pybnp.errors import DataError
 from pybnp.tables.cells import Cells, listing
 from pybnp.tables.choice import ChoiceLayout, ChoiceTable
-from pybnp.tables.ids import keys, lookup
+from pybnp.tables.ids import keys, match_levels
 from pybnp.tables.read import Data, as_frame
 
 # The covariance grows with the square of the brands, and each alternative deepens an integral.
@@ -30,7 +30,7 @@ class BrandLayout(ChoiceLayout):
         table = super().read(data, outcomes=outcomes, unit_covariates=unit_covariates)
         cells = _branded_rows(table, data, self.brand)
         codes, labels = cells.labels(self.brand)
-        codes = lookup(self.brands, keys(labels))[codes]
+        codes = match_levels(self.brands, keys(labels))[codes]
         known = listing(self.brands, most=MAX_BRANDS)
         cells.refuse(codes < 0, self.brand, f"the brand {{cell}} is not among the model's, {known}")
         return _with_brands(table, self, codes)
@@ -58,7 +58,7 @@ def learn_brands(table: ChoiceTable, data: Data, column: str) -> BrandTable:
             f"A task offers {sizes.max():,} alternatives ({place}), "
             f"and kernel='probit' takes at most {MAX_ALTERNATIVES}. Use kernel='logit'."
         )
-    codes, labels = cells.labels(column)
+    codes, labels = cells.levels(column)
     if len(labels) > MAX_BRANDS:
         raise DataError(
             f"Column {column!r} holds {len(labels):,} brands, and kernel='probit' takes at most "

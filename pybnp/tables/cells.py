@@ -11,13 +11,33 @@ import pandas as pd
 
 from pybnp.arrays import Bools, Floats, Ints
 from pybnp.errors import DataError
-from pybnp.tables.ids import code_labels, key, keys
+from pybnp.tables.amounts import CODE, MISSING, is_amount, read_amounts
+from pybnp.tables.ids import code_labels, code_levels, key, keys
 
-_YES = {"1": 1.0, "yes": 1.0, "y": 1.0, "true": 1.0, "t": 1.0}
-_FLAGS = _YES | {"0": 0.0, "no": 0.0, "n": 0.0, "false": 0.0, "f": 0.0}
-_WRITTEN_NUMBER = re.compile(r"[-+]?[$€£]?\s?[\d.,]*\d(e[-+]?\d+)?\s?[%$€£]?", re.IGNORECASE)
-_BROKEN = re.compile(r"^#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!)$|\0")
-PADDED_CODE = re.compile(r"0\d+")
+_YES = ("1", "yes", "y", "true", "t", "chosen", "selected")
+_NO = ("0", "no", "n", "false", "f", "not chosen", "not selected")
+_FLAGS = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0)
+# The level of an attribute that a concept leaves out, as in a partial-profile design.
+NOT_SHOWN = "not shown"
+# Errors such as #REF! in any language, a column too narrow to show, and LibreOffice's errors.
+BROKEN = re.compile(r"^(#(DIV/0!|N/A|NV|N/D|[¡¿]?[A-Z_]{3,}[!?]|#{2,})|Err:\d{3})$|\0")
+_SCIENTIFIC = re.compile(r"\d(?:[.,](\d+))?E\+(\d\d)")
+_BAND = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(\+|or \w+|(-|to) ?\d+)|(under|over) \d+", re.IGNORECASE)
+_MEASURE = re.compile(r"[-+]?[\d.,]*\d ?([^\W\d]{1,10}\.?|°\w?)")
+# A column with more numbers than this is no factor, whatever is written beside them.
+_MOST_LEVELS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """Where the rows of a frame stood in their file. It travels in `.attrs["origin"]`."""
+
+    name: str
+    lines: Ints
+    word: str = "line"
+
+    def __deepcopy__(self, memo: Any) -> "Origin":
+        return self  # pandas copies `.attrs` at every step.
 
 
 def listing(names: Iterable[Any], most: int = 8) -> str:
@@ -38,6 +58,15 @@ def missing_column(name: str, present: Iterable[Any], table: str) -> DataError:
     return DataError(f"There is no column {name!r} in {table}. {hint}")
 
 
+def two_readings(text: str) -> str:
+    digits = re.sub(r"^\D*|\D*$", "", text)
+    return (
+        f"{text!r} could be {digits.replace(',', '.')} or {re.sub('[.,]', '', digits)}, and "
+        "nothing in the column says which. Read the file with read_table(..., decimal='.') or "
+        "decimal=',', whichever is its decimal mark, and pass the result as the data"
+    )
+
+
 @dataclass(frozen=True)
 class Cells:
     """Some rows of a frame, in some order. The frame is only ever read."""
@@ -47,15 +76,18 @@ class Cells:
     landmarks: Mapping[str, str]  # role ("unit", "task") -> the column that locates a row
     title: str = "the data"
     row_word: str = "row"  # what an index label stands for
+    origin: Origin | None = None
 
     @classmethod
     def of(
         cls, frame: pd.DataFrame, title: str = "the data", /, **landmarks: str | None
     ) -> "Cells":
+        origin = origin_of(frame)
+        title = title if origin is None else origin.name
         if len(frame) == 0:
             raise DataError(f"There are no rows in {title}.")
         present = {role: name for role, name in landmarks.items() if name and name in frame}
-        return cls(frame, np.arange(len(frame)), present, title)
+        return cls(frame, np.arange(len(frame)), present, title, origin=origin)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -82,13 +114,19 @@ class Cells:
         return key(self.frame[name].iloc[self.rows[row]])
 
     def place(self, row: int) -> str:
-        """Such as "unit 7 (household), task 2 (trip), row 31"; the row is the index label."""
+        """Such as "unit 7 (household), task 2 (trip), line 31"."""
         marks = [
             f"{role} {label}" + (f" ({name})" if name != role else "")
             for role, name in self.landmarks.items()
             if (label := self.cell(row, name))
         ]
-        return ", ".join([*marks, f"{self.row_word} {self.frame.index[self.rows[row]]}"])
+        return ", ".join([*marks, self.line(row)])
+
+    def line(self, row: int) -> str:
+        """A file's line, or a frame's index label."""
+        if self.origin is not None:
+            return f"{self.origin.word} {self.origin.lines[self.rows[row]]}"
+        return f"{self.row_word} {self.frame.index[self.rows[row]]}"
 
     def refuse(self, bad: Bools, name: str, cause: str) -> None:
         """Raise for the first bad row, if any. `{cell}` in the cause stands for its content."""
@@ -108,13 +146,50 @@ class Cells:
         self.refuse_bad_labels(name, codes, labels)
         return codes, labels
 
+    def levels(self, name: str) -> tuple[Ints, pd.Index]:
+        """As `labels`, with spellings that differ in case or Unicode form as one."""
+        codes, labels = code_levels(self.column(name))
+        self.refuse_bad_labels(name, codes, labels)
+        return codes, labels
+
     def refuse_bad_labels(self, name: str, codes: Ints, labels: Any) -> None:
         """Given a column's distinct labels, and its (R,) codes with -1 where it is missing."""
         texts = ["number"] * len(labels) if labels.dtype.kind in "iuf" else keys(labels)
         blank = np.array([*(not text for text in texts), True])
         self.refuse(blank[codes], name, "the cell is blank")
-        broken = np.array([*(bool(_BROKEN.search(text)) for text in texts), False])
-        self.refuse(broken[codes], name, "{cell} is a spreadsheet's error or damage, not a label")
+        self.refuse_damage(name, codes, labels)
+
+    def refuse_damage(self, name: str, codes: Ints, labels: Any) -> None:
+        """As `refuse_bad_labels`, but blanks pass."""
+        if labels.dtype.kind not in "biuf":
+            broken = np.array([*(bool(BROKEN.search(text)) for text in keys(labels)), False])
+            self.refuse(
+                broken[codes], name, "{cell} is a spreadsheet's error or damage, not a label"
+            )
+
+    def refuse_rounded_ids(self, name: str, codes: Ints, labels: Any) -> None:
+        """Catch ids such as 2.14501E+11, which several units may now share."""
+        if labels.dtype.kind == "f":
+            sizes = np.abs(np.asarray(labels, dtype=float))
+            rounded = sizes > 2**53
+            if len(sizes) and sizes.min() >= 1e11:
+                rounded |= all(float(f"{size:.5e}") == size for size in sizes)
+        elif labels.dtype.kind not in "biu":
+            found = map(_SCIENTIFIC.fullmatch, keys(labels))
+            rounded = np.array([bool(m and int(m[2]) > max(len(m[1] or ""), 4)) for m in found])
+        else:
+            return
+        cause = (
+            "a spreadsheet has rounded the id to {cell}, so different ids may now be the same. "
+            "Export the file again, and do not save it from a spreadsheet"
+        )
+        self.refuse(np.append(rounded, False).astype(bool)[codes], name, cause)
+
+    def ids(self, name: str) -> tuple[Ints, pd.Index]:
+        """`labels` for a column that tells units, tasks or leads apart."""
+        codes, labels = self.labels(name)
+        self.refuse_rounded_ids(name, codes, labels)
+        return codes, labels
 
     def blank(self, name: str) -> Bools:
         column = self.column(name)
@@ -130,19 +205,35 @@ class Cells:
         if column.dtype.kind in "biuf":
             values = column.to_numpy(dtype=float, na_value=np.nan)
         else:
-            codes, found = pd.factorize(column)
-            values = np.array([*map(_number, found.tolist()), np.nan])[codes]
-            written = np.array([*map(bool, keys(found)), False])[codes]
-            self.refuse(
-                np.isnan(values) & written,
-                name,
-                "{cell} is not a number. Correct it, or write "
-                f"C({name}) in a formula if the column holds categories",
-            )
+            values = self._written_numbers(name, column)
         if finite:
             self.refuse(np.isnan(values), name, "the cell is blank")
             self.refuse(np.isinf(values), name, "the value is infinite")
         return values
+
+    def _written_numbers(self, name: str, column: pd.Series) -> Floats:
+        codes, found = pd.factorize(column)
+        cells, texts = found.tolist(), keys(found)
+        # Text beside real numbers is what a file's reader could not read with them.
+        if all(isinstance(cell, str) for cell in cells):
+            reading = read_amounts(texts)
+            if reading.doubtful:
+                doubtful = codes == texts.index(reading.doubtful)
+                self.refuse(doubtful, name, two_readings(reading.doubtful))
+            values = np.append(reading.values, np.nan)[codes]
+        else:
+            values = np.array([*map(_number, cells), np.nan])[codes]
+        unread = np.isnan(values) & np.array([*map(bool, texts), False])[codes]
+        if unread.any():
+            self.refuse(unread, name, _not_a_number(texts[codes[unread.argmax()]]))
+        return values
+
+    def not_shown(self, name: str) -> Bools:
+        """The rows in which a concept leaves this attribute out."""
+        column = self.column(name)
+        if column.dtype.kind in "biufmMc":
+            return np.zeros(len(self), dtype=bool)
+        return column.isin([NOT_SHOWN]).to_numpy()
 
     def holds_numbers(self, name: str) -> bool:
         """Whether the column is meant as numbers, even if a few of its cells are not."""
@@ -152,15 +243,24 @@ class Cells:
         if column.dtype.kind in "biufmMc":
             return True
         counts = column.value_counts()
-        counts = counts[[bool(text) for text in keys(counts.index)]]
         texts = keys(counts.index)
-        if any(PADDED_CODE.fullmatch(text) for text in texts):
+        if any(map(CODE.fullmatch, texts)):
             return False
-        numeric = [
-            isinstance(label, bool | np.bool_) or bool(_WRITTEN_NUMBER.fullmatch(text))
-            for label, text in zip(counts.index, texts, strict=True)
-        ]
-        return bool(2 * counts[numeric].sum() >= counts.sum())
+        numeric = np.array(
+            [
+                isinstance(label, bool | np.bool_) or is_amount(text)
+                for label, text in zip(counts.index, texts, strict=True)
+            ],
+            dtype=bool,
+        )
+        if len(texts) > _MOST_LEVELS:
+            units = [found and found[1] for found in map(_MEASURE.fullmatch, texts)]
+            if all(units) and len(set(units)) == 1:
+                return True
+        elif any(map(_BAND.fullmatch, texts)):  # Such as 1, 2, 3, "4+".
+            return False
+        words = ~numeric & ~np.isin([text.casefold() for text in texts], [*MISSING, NOT_SHOWN])
+        return bool(counts[numeric].sum() >= max(counts[words].sum(), any(texts)))
 
     def flags(self, name: str) -> Floats:
         """0/1, booleans or yes/no in any case, as 0.0 and 1.0 (R,). Anything else is NaN."""
@@ -176,6 +276,29 @@ class Cells:
             bad &= ~(excused & self.blank(name))
         self.refuse(bad, name, "expected 0/1, true/false or yes/no but found {cell}")
         return flags == 1
+
+
+def origin_of(frame: pd.DataFrame) -> Origin | None:
+    """Where the frame's rows came from, if it is still as its file's reader left it."""
+    origin = frame.attrs.get("origin")
+    if isinstance(origin, Origin) and frame.index.equals(pd.RangeIndex(len(origin.lines))):
+        return origin
+    return None
+
+
+def _not_a_number(text: str) -> str:
+    if BROKEN.search(text):
+        return "{cell} is a spreadsheet's error, not a number. Correct the cell"
+    if re.fullmatch(r"\d+,\d+", text):
+        return (
+            "{cell} is not a number, or not written like the rest of the column. If its comma is "
+            "a decimal mark, read the file with read_table(..., decimal=',')"
+        )
+    if is_amount(text):
+        return "{cell} is not written like the rest of the column. Give it the same marks and unit"
+    if _MEASURE.fullmatch(text):
+        return "{cell} is not a number. Put the column in one unit, and write the numbers alone"
+    return "{cell} is not a number. Correct it"
 
 
 def _number(cell: Any) -> float:

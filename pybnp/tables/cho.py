@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pybnp.errors import DataError
-from pybnp.tables.read import open_text
+from pybnp.tables.formats import open_text
 
 _WHOLE = re.compile(r"[0-9]{1,9}")
 _PLAIN_ID = re.compile(r"0|[1-9][0-9]{0,17}")

@@ -1,6 +1,6 @@
 """Long choice tables: a row per unit, task and alternative."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -8,12 +8,14 @@ import pandas as pd
 from pybnp.arrays import Floats, Ints
 from pybnp.errors import DataError
 from pybnp.tables.cells import Cells, listing
-from pybnp.tables.coding import Coding, learn_coding
+from pybnp.tables.coding import Coding, learn_coding, spelling_notes
 from pybnp.tables.covariates import UnitCovariates, covariate_source, source_columns
 from pybnp.tables.expressions import parse_expression
 from pybnp.tables.formula import parse_formula
-from pybnp.tables.read import Data, as_frame
-from pybnp.tables.tasks import NoneLabel, TaskColumns, Tasks, find_tasks
+from pybnp.tables.ids import code_labels, keys
+from pybnp.tables.none import NoneLabel, sounds_like_none, zero_cells
+from pybnp.tables.read import Data, as_frame, reading_notes
+from pybnp.tables.tasks import TaskColumns, Tasks, find_tasks
 from pybnp.tables.units import UnitLayout, Units, learn_units
 
 
@@ -39,8 +41,10 @@ class ChoiceLayout:
             ids=[*columns.ids, self.units.market],
         )
         cells = columns.cells(frame)
-        cells.require(needed)
+        cells.require([name for name in needed if name is not None])
         tasks = find_tasks(cells, columns, outcomes=outcomes)
+        if columns.alternative is None:
+            tasks = tasks.by_content(cells, self.coding.columns)
         design = self.coding.design(tasks.real_rows(cells))
         units = self.units.read(*tasks.unit_rows(cells), tasks.ids, unit_covariates)
         return _table(self, frame, tasks, design, units, notes=())
@@ -70,7 +74,7 @@ def prepare_choices(
     *,
     unit: str | None,
     task: str,
-    alternative: str,
+    alternative: str | None = None,
     available: str | None = None,
     none: NoneLabel = None,
     market: str | None = None,
@@ -90,21 +94,28 @@ def prepare_choices(
     cells = columns.cells(frame)
     cells.require([name for name in named if name is not None])
 
+    columns = columns.with_own_none(cells)
     tasks = find_tasks(cells, columns, outcomes=True)
+    notes = reading_notes(frame)
+    if zero := _all_zero_none(tasks, cells, columns, parsed.columns):
+        columns = replace(columns, none=True if none is None else none, zero_for_none=zero)
+        tasks = find_tasks(cells, columns, outcomes=True)
+        notes += (f"Rows that are 0 or blank in all of {listing(zero, 20)} were taken as None.",)
+    if alternative is None:
+        tasks = tasks.by_content(cells, parsed.columns)
     if tasks.is_none.all():
         raise DataError("No task offers an alternative other than None.")
     # None's utility is 0, so where it is offered the level of a term counts, not only differences.
     offers_none = tasks.is_none[tasks.task_start[1:] - 1]
     group = np.where(offers_none[tasks.row_task], -1, tasks.row_task)[~tasks.is_none]
-    coding, design = learn_coding(
-        parsed, tasks.real_rows(cells), "within every task", group=group, factors=[alternative]
-    )
-    _refuse_undeclared_none(tasks, design)
+    real, factors = tasks.real_rows(cells), [alternative] if alternative else []
+    coding, design = learn_coding(parsed, real, "within every task", group=group, factors=factors)
     unit_layout, units = learn_units(
         *tasks.unit_rows(cells), tasks.ids, market, source, lasting_ids=unit is not None
     )
     layout = ChoiceLayout(columns, coding, unit_layout)
-    return _table(layout, frame, tasks, design, units, _notes(tasks, cells, layout))
+    notes += spelling_notes(coding, real) + unit_layout.notes(units) + _notes(tasks, cells, layout)
+    return _table(layout, frame, tasks, design, units, notes)
 
 
 def _table(
@@ -135,29 +146,59 @@ def _table(
     )
 
 
-def _refuse_undeclared_none(tasks: Tasks, real_design: Floats) -> None:
-    """Catch a None that was added beside the table's own, which goes by another label."""
-    if (tasks.source_row >= 0).all() or tasks.is_none[tasks.chosen].any():
-        return
-    described = np.bincount(tasks.alternative[~tasks.is_none], real_design.any(axis=1))
-    if (described == 0).any():
-        label = listing(tasks.alternatives[:-1][described == 0])
-        raise DataError(
-            f"No task chose None, and every term is 0 for alternative {label} in column "
-            f"{tasks.alternatives.name!r}. If that is None, pass its label as none=."
-        )
+def _all_zero_none(
+    tasks: Tasks, cells: Cells, columns: TaskColumns, used: list[str]
+) -> tuple[str, ...]:
+    """The attributes, if a concept with 0 in all of them is the table's own None."""
+    has_rows, declared = tasks.source_row[tasks.is_none] >= 0, columns.none_label is not None
+    if columns.none is False or has_rows.any() or tasks.is_none[tasks.chosen].any():
+        return ()
+    real, task = tasks.real_rows(cells), tasks.row_task[~tasks.is_none]
+    names = [name for name in used if name != columns.alternative]
+    zero = zero_cells(real, names)
+    # What is the same throughout a task, such as income, describes no concept.
+    describes = (zero[:, 1:] != zero[:, :-1])[:, task[1:] == task[:-1]].any(axis=1)
+    empty = zero[describes].all(axis=0)
+    counts = np.bincount(task, empty)
+    if not describes.any() or counts.max() > 1 or counts.mean() < 0.5:
+        return ()
+    others = [name for name, own in zip(names, describes, strict=True) if not own]
+    for name in others:
+        codes = code_labels(real.column(name))[0]
+        if (codes[1:] != codes[:-1])[task[1:] == task[:-1]].any():
+            return ()
+    labels = keys(tasks.alternatives[np.unique(tasks.alternative[~tasks.is_none][empty])])
+    named = all(map(sounds_like_none, labels))
+    # A base product has 0 in every dummy, but it has a price, or a code, as the others do.
+    clear = describes.sum() > 1 and (~zero[describes][:, ~empty]).all(axis=1).any()
+    if declared and not clear:
+        if len(labels) == 1 and columns.alternative is not None:
+            raise DataError(
+                f"No task chose None, and every term is 0 for alternative {listing(labels)} in "
+                f"column {columns.alternative!r}. If that is None, pass its label as none=."
+            )
+        return ()
+    if named or (clear and (declared or columns.alternative not in used)):
+        return tuple(name for name in names if name not in others)
+    return ()
 
 
 def _notes(tasks: Tasks, cells: Cells, layout: ChoiceLayout) -> tuple[str, ...]:
     notes = []
+    if {} in layout.coding.products:
+        notes.append("The term 'Intercept' was added: the appeal of any product against None.")
     unchosen = np.bincount(tasks.alternative[tasks.chosen], minlength=len(tasks.alternatives)) == 0
-    never = {layout.columns.alternative: list(tasks.alternatives[unchosen])}
+    never = {}
+    if layout.columns.alternative is not None:
+        never[layout.columns.alternative] = list(tasks.alternatives[unchosen])
+    elif layout.columns.none_label is not None and unchosen[-1]:
+        never[layout.columns.chosen] = [layout.columns.none_label]
     real = tasks.real_rows(cells)
     picked = np.isin(real.rows, tasks.source_row[tasks.chosen])
     for text in layout.coding.levels:
         name = parse_expression(text).column
         if name is not None and name not in never:
-            codes, labels = real.labels(name)
+            codes, labels = real.levels(name)
             never[name] = list(labels[np.bincount(codes, picked) == 0])
     for name, levels in never.items():
         if levels:

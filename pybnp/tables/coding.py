@@ -11,16 +11,15 @@ import pandas as pd
 
 from pybnp.arrays import Floats, Ints
 from pybnp.errors import DataError
-from pybnp.tables.cells import Cells, listing
-from pybnp.tables.expressions import Expression, State, parse_expression
+from pybnp.tables.amounts import is_amount, read_amounts
+from pybnp.tables.cells import NOT_SHOWN, Cells, listing
+from pybnp.tables.expressions import Expression, State, parse_expression, stand_in_key
 from pybnp.tables.formula import MAX_TERMS, Formula, refuse_many_terms
-from pybnp.tables.ids import code_labels, key, keys, lookup
+from pybnp.tables.ids import code_labels, code_levels, key, keys, lookup, match_levels
 from pybnp.tables.rank import Span, constant_term
 
 # One design column: variable -> the position of its level, or None for a number.
 Product = dict[str, int | None]
-# The level of an attribute that a concept leaves out, as in a partial-profile design.
-NOT_SHOWN = "not shown"
 # A numeric column with more values than this is remembered by its extremes and quartiles.
 _MOST_VALUES = 12
 
@@ -49,6 +48,11 @@ class Coding:
     def columns(self) -> list[str]:
         return Formula(None, (tuple(self.variables),), intercept=False).columns
 
+    def part(self, terms: Sequence[int]) -> "Coding":
+        """The coding of only these terms."""
+        products = [self.products[at] for at in terms]
+        return replace(self, terms=[self.terms[at] for at in terms], products=products)
+
     def design(self, cells: Cells) -> Floats:
         """The design (R, p) of new rows."""
         values: dict[str, Any] = {}
@@ -74,7 +78,8 @@ def learn_coding(
     """Learn the coding and return it with the design (R, p), whose columns are all identified.
 
     With `group` (R,), only differences within a group count, except in rows marked -1, and there
-    is no intercept. `factors` names columns that are categories even if they hold numbers.
+    is an intercept only if those rows need one. `factors` names columns that are categories even
+    if they hold numbers.
 
     A factor's base level gets a column only where the other columns do not already span it. That
     one rule covers an intercept, a None alternative and interactions with a task's own variables.
@@ -84,25 +89,37 @@ def learn_coding(
     intercept = formula.intercept and not for_choices
     if group is None:
         group = np.full(len(cells), 0 if intercept else -1)
-    state: State = {}
+    state = _stand_ins(formula, cells) if for_choices else {}
+    # Whether a number was shown at all has an effect of its own, where the data identify one.
+    optional: list[Product] = [
+        {f"I(Q({name!r}) == {NOT_SHOWN!r})": None}
+        for name in formula.columns
+        if stand_in_key(name) in state
+    ]
     levels: dict[str, list[str]] = {}
     values: dict[str, Any] = {}
-    for text in formula.variables:
+    for text in [*formula.variables, *(text for product in optional for text in product)]:
         expression = parse_expression(text)
         column = expression.column
         if expression.categorical or (
             column is not None and (column in factors or not cells.holds_numbers(column))
         ):
             found = _labels(expression, cells, state)
-            levels[text] = _learn_levels(expression, cells, found[1])
+            levels[text] = _learn_levels(expression, cells, found)
             values[text] = _level_codes(expression, cells, found, levels[text])
         else:
             values[text] = expression.evaluate(cells, state)
 
     candidates = _candidates(formula, levels, has_constant=bool(group.min() >= 0))
-    names = _names(candidates, levels)
-    design = _multiply(candidates, names, values, cells)
-    kept = _identified(candidates, levels, Span(design, group, names, scope))
+    # Without a constant, the other terms would have to stand in for the appeal of None.
+    optional += [{}] * (for_choices and bool(group.min() < 0))
+    names = _names([*candidates, *optional], levels)
+    design = _multiply([*candidates, *optional], names, values, cells)
+    span = Span(design, group, names, scope)
+    kept = _identified(candidates, levels, span)
+    kept += [at for at in range(len(candidates), len(names)) if span.offer(at)]
+    candidates += optional
+    kept.sort(key=lambda at: bool(candidates[at]))
     products = [candidates[at] for at in kept]
     for term in formula.terms:
         if not any(tuple(product) == term for product in products):
@@ -113,9 +130,37 @@ def learn_coding(
     if repeated := [name for name in names if names.count(name) > 1]:
         raise DataError(f"Two terms are both named {repeated[0]!r}. Rename the column.")
     result = np.ones((len(cells), len(products)))
-    result[:, int(intercept) :] = design if len(kept) == len(candidates) else design[:, kept]
+    result[:, int(intercept) :] = (
+        design if kept == list(range(len(candidates))) else design[:, kept]
+    )
     coding = Coding(names, products, levels, state)
     return (_with_tested(coding, cells) if for_choices else coding), result
+
+
+def spelling_notes(coding: Coding, cells: Cells) -> tuple[str, ...]:
+    """A note for each factor in which several spellings were taken as one level."""
+    notes = []
+    for text, levels in coding.levels.items():
+        if (name := parse_expression(text).column) is not None:
+            others = [own for own in keys(cells.labels(name)[1]) if own not in levels]
+            if others:
+                meant = [levels[at] for at in match_levels(levels, others)]
+                notes.append(
+                    f"In column {name!r}, {listing(others)} was read as {listing(meant)}, which "
+                    "differs only in how it is written."
+                )
+    return tuple(notes)
+
+
+def _stand_ins(formula: Formula, cells: Cells) -> State:
+    """For each numeric column that some concepts leave out, the average of what was shown."""
+    state: State = {}
+    factors = {own.column for own in map(parse_expression, formula.variables) if own.categorical}
+    for name in formula.columns:
+        hidden = cells.not_shown(name)
+        if hidden.any() and name not in factors and cells.holds_numbers(name):
+            state[stand_in_key(name)] = [float(np.sort(cells.take(~hidden).numbers(name)).mean())]
+    return state
 
 
 def _with_tested(coding: Coding, cells: Cells) -> Coding:
@@ -130,15 +175,17 @@ def _with_tested(coding: Coding, cells: Cells) -> Coding:
         values: Any
         if name in factors or not cells.holds_numbers(name):
             found, labels = cells.labels(name)
-            tested[name] = list(factors.get(name) or keys(labels))
-            values = codes = lookup(tested[name], keys(labels))[found]
+            tested[name] = list(factors.get(name) or keys(cells.levels(name)[1]))
+            values = codes = match_levels(tested[name], keys(labels))[found]
         else:
-            values = cells.numbers(name)
-            kept = np.unique(values)
+            hidden = cells.not_shown(name)
+            values, shown = np.zeros(len(cells)), cells.take(~hidden).numbers(name)
+            values[~hidden] = shown
+            kept = np.unique(shown)
             if len(kept) > _MOST_VALUES:
-                kept = np.unique(np.quantile(values, np.linspace(0, 1, 5), method="nearest"))
+                kept = np.unique(np.quantile(shown, np.linspace(0, 1, 5), method="nearest"))
             tested[name] = kept.tolist()
-            codes = np.searchsorted((kept[1:] + kept[:-1]) / 2, values)
+            codes = np.searchsorted((kept[1:] + kept[:-1]) / 2, shown)
         counts[name] = np.bincount(codes, minlength=len(tested[name])).tolist()
         if same_task.any() and not np.diff(values)[same_task].any():
             context.append(name)
@@ -151,28 +198,36 @@ def _labels(expression: Expression, cells: Cells, state: State) -> tuple[Ints, p
     return code_labels(pd.Series(expression.evaluate(cells, state)))
 
 
-def _learn_levels(expression: Expression, cells: Cells, labels: pd.Index) -> list[str]:
-    present = keys(labels)
-    order: Sequence[str] = present
+def _learn_levels(expression: Expression, cells: Cells, found: tuple[Ints, pd.Index]) -> list[str]:
+    levels = keys(found[1])
     if expression.levels is not None:
-        order = expression.levels
+        used = set(match_levels(expression.levels, levels).tolist())
+        levels = [level for at, level in enumerate(expression.levels) if at in used]
     elif expression.column is not None:
+        levels = keys(code_levels(cells.column(expression.column))[1])
         dtype = cells.frame[expression.column].dtype
         if isinstance(dtype, pd.CategoricalDtype):
-            order = list(dict.fromkeys(keys(dtype.categories)))
-    levels = [level for level, at in zip(order, lookup(present, order), strict=True) if at >= 0]
-    if expression.base is not None and expression.base not in levels:
+            order = keys(dtype.categories)
+            levels = [levels[at] for at in np.argsort(lookup(order, levels))]
+        elif (
+            all(map(is_amount, levels)) and not np.isnan(sizes := read_amounts(levels).values).any()
+        ):
+            levels = [levels[at] for at in np.argsort(sizes, kind="stable")]
+    if expression.base is None:
+        return levels
+    (base,) = match_levels(levels, [expression.base])
+    if base < 0:
         raise DataError(
             f"The base level {expression.base!r} does not occur in {expression.name!r}, whose "
             f"levels are {listing(levels)}."
         )
-    return sorted(levels, key=lambda level: level != expression.base)
+    return [levels.pop(base), *levels]
 
 
 def _level_codes(
     expression: Expression, cells: Cells, found: tuple[Ints, pd.Index], levels: Sequence[str]
 ) -> Ints:
-    codes = lookup(levels, keys(found[1]))[found[0]]
+    codes = match_levels(levels, keys(found[1]))[found[0]]
     if (codes < 0).any():
         unseen = key(found[1][found[0][codes.argmin()]])
         cause = f"the level {unseen!r} is not among the model's levels, {listing(levels, most=20)}"

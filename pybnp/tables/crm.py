@@ -11,7 +11,7 @@ from pybnp.arrays import Bools
 from pybnp.errors import DataError
 from pybnp.tables.cells import Cells, listing
 from pybnp.tables.crm_activities import count_activities, read_activities
-from pybnp.tables.crm_files import Files, open_files, require_somewhere
+from pybnp.tables.crm_files import Files, file_notes, open_files, require_somewhere
 from pybnp.tables.crm_stages import dated_events, logged_events, start_at_landmark, trace_paths
 from pybnp.tables.crm_traits import read_traits, telling_columns
 from pybnp.tables.dates import Clock, Moment, to_datetimes
@@ -68,10 +68,16 @@ def prepare_funnel(
     clock = Clock(as_of, dayfirst, timezone)
     _check_times(clock, landmark, window)
     names = _stage_names(order, dates)
+    for name, given in {"activity_time": activity_time, "kinds": kinds, "window": window}.items():
+        if activities is None and given is not None:
+            raise DataError(f"{name}= is about the activity log. Pass that as activities.")
+    if dates is not None and stage != "stage":
+        raise DataError("stage= is a column of a stage log, which takes order= and not dates=.")
     keep = None if keep is None else _several(keep)
     if dates is None:
         outcome_columns = [stage, time]
         files = open_files(stages, "the stage log", lead, outcome_columns, keep or ())
+        read = file_notes(files)
         events, files = logged_events(files, clock, lead, stage, time, names, _several(lost))
     else:
         columns = list(dates.values() if isinstance(dates, Mapping) else dates)
@@ -79,6 +85,7 @@ def prepare_funnel(
             raise DataError("With dates=, lost= is the name of one column, of dates or flags.")
         outcome_columns = [*columns, *_several(lost)]
         files = open_files(stages, "the stage dates", lead, [], [*outcome_columns, *(keep or ())])
+        read = file_notes(files)
         events = dated_events(files, clock, lead, columns, lost)
         # A file that only lists leads that got further, such as the deals, describes the future.
         files = [cells for cells in files if columns[0] in cells]
@@ -86,7 +93,7 @@ def prepare_funnel(
     paths = trace_paths(events, names, drop_reversed=drop_reversed)
     if landmark:
         paths = start_at_landmark(paths, events.ids, landmark, clock.now)
-    notes = [f"Everything after {clock.label} is ignored.", *paths.notes]
+    notes = [f"Everything after {clock.label} is ignored.", *read, *paths.notes]
     who, where = np.nonzero(~np.isnan(paths.entered))
     if not len(who):
         raise DataError(" ".join([f"No lead had been in a stage by {clock.label}.", *paths.notes]))
@@ -97,6 +104,7 @@ def prepare_funnel(
             # Asking for the date columns finds them however a file spells its headers.
             optional = [*(keep or ()), *outcome_columns * (dates is not None)]
             files = open_files(leads, "the leads table", lead, [], optional)
+            notes += file_notes(files)
         listed, row_lead = np.unique(who, return_inverse=True)
         traits, left_out = _carried(
             files, lead, events.ids[listed], keep, outcome_columns, paths.moved[listed]
@@ -118,7 +126,7 @@ def prepare_funnel(
         log, counted, merged = read_activities(logs, clock, events.ids, named, kinds)
         counts = count_activities(log, len(counted), paths.entered, window)
         parts.append(pd.DataFrame(counts[who, where], columns=counted))
-        notes += merged
+        notes += [*file_notes(logs), *merged]
 
     table = pd.concat(parts, axis="columns")
     if table.columns.has_duplicates:

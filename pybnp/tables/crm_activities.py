@@ -11,7 +11,7 @@ from pybnp.errors import DataError
 from pybnp.tables.cells import Cells, listing
 from pybnp.tables.crm_files import find_leads, join, known_rows
 from pybnp.tables.dates import DAY, Clock, surely_before
-from pybnp.tables.ids import code_labels, key, keys, lookup
+from pybnp.tables.ids import code_levels, key, keys, match_levels
 
 
 def read_activities(
@@ -25,14 +25,14 @@ def read_activities(
     lead, time, activity = columns
     known = [known_rows(cells, time, clock) for cells in files]
     labelled = [cells.labels(activity) for cells, _ in known]
-    seen = keys(code_labels(join([labels.to_series() for _, labels in labelled]))[1])
+    seen = keys(code_levels(join([cells.column(activity) for cells, _ in known]))[1])
     names = seen if kinds is None else list(dict.fromkeys(key(kind) for kind in kinds))
     parts = [
         pd.DataFrame(
             {
                 "lead": find_leads(cells, lead, ids),
                 "time": times,
-                "kind": lookup(names, keys(labels))[codes],
+                "kind": match_levels(names, keys(labels))[codes],
             }
         )
         for (cells, times), (codes, labels) in zip(known, labelled, strict=True)
@@ -48,9 +48,9 @@ def read_activities(
         )
     if strays:
         notes.append(f"Left out {strays:,} activity rows whose lead had entered no stage.")
-    if unwanted := [name for name in seen if name not in names]:
+    if unwanted := [name for name in seen if match_levels(names, [name])[0] < 0]:
         notes.append(f"Not counted, since kinds= leaves them out: {listing(unwanted)}.")
-    if absent := [name for name in names if name not in seen]:
+    if absent := [name for name in names if match_levels(seen, [name])[0] < 0]:
         notes.append(f"There is no activity of the kind {listing(absent)}, so its count is 0.")
     parts = [part[(part["lead"] >= 0) & (part["kind"] >= 0)] for part in parts]
     log = _merge(parts)

@@ -8,10 +8,10 @@ import pandas as pd
 
 from pybnp.arrays import Floats, Ints
 from pybnp.errors import DataError
-from pybnp.tables.cells import Cells, listing, missing_column
+from pybnp.tables.cells import Cells, listing, missing_column, origin_of
 from pybnp.tables.dates import Clock
 from pybnp.tables.ids import positions, recode
-from pybnp.tables.read import Data, as_frame
+from pybnp.tables.read import Data, as_frame, reading_notes, to_pandas
 
 Files = Data | Sequence[Data]
 
@@ -20,6 +20,7 @@ def open_files(
     files: Files, title: str, lead: str, required: Sequence[str], optional: Sequence[str] = ()
 ) -> list[Cells]:
     """One `Cells` for each file. An export may be empty."""
+    files = to_pandas(files)
     sources = [files] if isinstance(files, pd.DataFrame | str | os.PathLike) else list(files)
     if not sources:
         raise DataError(f"The list of files for {title} is empty.")
@@ -27,11 +28,17 @@ def open_files(
     for number, source in enumerate(sources, 1):
         frame = as_frame(source, [lead, *required], optional=optional, ids=[lead])
         name = title if len(sources) == 1 else f"part {number} of {title}"
-        if not isinstance(source, pd.DataFrame):
+        if isinstance(source, str | os.PathLike):
             name = repr(os.fspath(source))
-        opened.append(Cells(frame, np.arange(len(frame)), {"lead": lead}, name))
+        rows = np.arange(len(frame))
+        opened.append(Cells(frame, rows, {"lead": lead}, name, origin=origin_of(frame)))
         opened[-1].require([lead, *required])
     return opened
+
+
+def file_notes(files: Sequence[Cells]) -> list[str]:
+    """What the readers of these files left out."""
+    return [note for cells in files for note in reading_notes(cells.frame)]
 
 
 def require_somewhere(files: Sequence[Cells], names: Sequence[str], title: str) -> None:
@@ -51,6 +58,8 @@ def known_rows(cells: Cells, time: str, clock: Clock) -> tuple[Cells, Floats]:
 def find_leads(cells: Cells, lead: str, ids: pd.Index) -> Ints:
     """Each row's position (R,) in `ids`; -1 for another lead or a blank."""
     codes, found = pd.factorize(cells.column(lead))
+    cells.refuse_damage(lead, codes, found)
+    cells.refuse_rounded_ids(lead, codes, found)
     return recode(codes, positions(ids, pd.Index(found)))
 
 

@@ -12,7 +12,7 @@ from pybnp.errors import DataError
 from pybnp.tables.cells import Cells, listing
 from pybnp.tables.crm_files import join, known_rows, lead_note, require_somewhere
 from pybnp.tables.dates import DAY, Clock, surely_before, to_datetimes
-from pybnp.tables.ids import code_labels, key, keys, lookup, recode
+from pybnp.tables.ids import code_labels, fold, key, keys, lookup, recode
 
 _LOST = -1
 
@@ -57,12 +57,12 @@ def logged_events(
     lost: Sequence[Any],
 ) -> tuple[Events, list[Cells]]:
     """The events of a stage log, and the rows that they came from."""
-    names = [key(name).casefold() for name in (*order, *lost)]
+    names = [fold(key(name)) for name in (*order, *lost)]
     parts, used = [], []
     for file in files:
         cells, times = known_rows(file, time, clock)
         codes, labels = cells.labels(stage)
-        place = recode(codes, lookup(names, [text.casefold() for text in keys(labels)]))
+        place = recode(codes, lookup(names, map(fold, keys(labels))))
         cells.refuse(
             place < 0,
             stage,
@@ -159,7 +159,9 @@ def _by_lead(by_stage: Bools) -> Bools:
 def _leads(cells: Cells, lead: str) -> pd.Series:
     column = cells.column(lead)
     # Cheaper than `cells.labels`, which would sort the ids of every file.
-    cells.refuse_bad_labels(lead, *pd.factorize(column))
+    coded = pd.factorize(column)
+    cells.refuse_bad_labels(lead, *coded)
+    cells.refuse_rounded_ids(lead, *coded)
     return column
 
 

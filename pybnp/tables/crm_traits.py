@@ -9,7 +9,7 @@ from pybnp.arrays import Bools, Ints
 from pybnp.errors import DataError
 from pybnp.tables.cells import Cells, listing
 from pybnp.tables.crm_files import find_leads, join
-from pybnp.tables.ids import code_labels, key
+from pybnp.tables.ids import code_levels, key
 
 # A column gives the outcome away if, of the leads that got past some stage, this many times as
 # large a share has it filled in as of the others.
@@ -53,7 +53,7 @@ def telling_columns(traits: pd.DataFrame, passed: Bools) -> list[str]:
 
 
 def _one_each(values: pd.Series, owner: Ints, ids: pd.Index) -> pd.Series:
-    codes, labels = code_labels(values)
+    codes, labels = code_levels(values)
     rows = np.flatnonzero(codes >= 0)
     source = np.full(len(ids), -1)
     source[owner[rows]] = rows

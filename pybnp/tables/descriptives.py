@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from pybnp.arrays import Floats, Ints
+from pybnp.errors import DataError
 from pybnp.tables.cells import Cells
-from pybnp.tables.read import Data, as_frame
-from pybnp.tables.tasks import NoneLabel, TaskColumns, find_tasks
+from pybnp.tables.none import NoneLabel
+from pybnp.tables.read import Data, as_frame, reading_notes
+from pybnp.tables.tasks import TaskColumns, find_tasks
 from pybnp.tables.units import learn_units
 
 
@@ -37,7 +39,7 @@ def describe_choices(
     frame = as_frame(data, [*roles, *names], ids=[*shape.ids, market])
     cells = shape.cells(frame)
     cells.require([name for name in [*roles, *names] if name is not None])
-    tasks = find_tasks(cells, shape, outcomes=True)
+    tasks = find_tasks(cells, shape.with_own_none(cells), outcomes=True)
     _, units = learn_units(*tasks.unit_rows(cells), tasks.ids, market, None)
     real = tasks.real_rows(cells)
     if columns is None:
@@ -62,6 +64,8 @@ def describe_choices(
         "tasks": len(tasks.chosen),
         "markets": len(units.markets),
     }
+    if notes := reading_notes(frame):
+        table.attrs["notes"] = list(notes)
     return table
 
 
@@ -71,7 +75,11 @@ def _complete(cells: Cells, name: str) -> bool:
         return True
     if cells.column(name).dtype.kind in "mMc" or not cells.holds_numbers(name):
         return False
-    return bool(np.isfinite(pd.to_numeric(cells.column(name), errors="coerce").astype(float)).all())
+    try:
+        cells.numbers(name)
+    except DataError:
+        return False
+    return True
 
 
 def _means(values: Floats, codes: Ints, count: int) -> Floats:

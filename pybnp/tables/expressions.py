@@ -15,9 +15,10 @@ import numpy as np
 from pybnp.arrays import Floats
 from pybnp.errors import DataError
 from pybnp.tables.cells import Cells
-from pybnp.tables.ids import key, keys
+from pybnp.tables.ids import key, keys, match_levels
 
 # What center() and scale() learned at fit time: the call's text -> [centre, scale].
+# Under `stand_in_key`, it also holds the value of a number that a concept does not show.
 State = dict[str, list[float]]
 
 _OF_ONE: dict[str, Callable[..., Any]] = {
@@ -60,6 +61,12 @@ _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.LtE: np.less_equal,
     ast.Gt: np.greater,
     ast.GtE: np.greater_equal,
+}
+_FROM_R = {
+    **dict.fromkeys(("factor", "as_factor", "ordered", "c"), "C({x})"),
+    "relevel": "C({x}, base='...')",
+    "poly": "{x} + I({x}**2), and so on",
+    "ln": "log({x})",
 }
 _QUOTED = re.compile(r"""('[^']*'|"[^"]*")|`([^`]*)`""")
 
@@ -117,6 +124,10 @@ def parse_expression(text: str) -> Expression:
         raise DataError(f"Cannot read {text!r} in the formula: {error}") from None
 
 
+def stand_in_key(column: str) -> str:
+    return f"not shown: {column}"
+
+
 def moments(values: Floats) -> tuple[Floats, Floats]:
     """Mean and SD down the rows, summed in sorted order so that row order cannot move a bit."""
     ordered = np.sort(values, axis=0)
@@ -165,6 +176,12 @@ def _checked_columns(node: ast.expr) -> tuple[str, ...]:
             parts = [left, right]
         case ast.Call(ast.Name(name), parts, []) if _ARITY.get(_function(name)) == len(parts):
             pass
+        case ast.BinOp(left, ast.BitXor(), right):
+            power = ast.unparse(ast.BinOp(left, ast.Pow(), right))
+            raise DataError(f"'^' is not allowed as a power in a formula. Write {power}.")
+        case ast.Call(ast.Name(name), [part, *_]) if name in _FROM_R:
+            spelling = _FROM_R[name].format(x=ast.unparse(part))
+            raise DataError(f"{name}() is not allowed in a formula. Write {spelling}.")
         case _:
             raise DataError(
                 f"{ast.unparse(node)!r} is not allowed in a formula. A formula may use columns, "
@@ -214,13 +231,20 @@ def _evaluate(node: ast.expr, cells: Cells, state: State) -> Floats:
         return np.asarray(function(*(_evaluate(part, cells, state) for part in parts)), float)
 
     match node:
+        case ast.Name(name) if stand_in_key(name) in state:
+            values, shown = (
+                np.full(len(cells), state[stand_in_key(name)][0]),
+                ~cells.not_shown(name),
+            )
+            values[shown] = cells.take(shown).numbers(name)
+            return values
         case ast.Name(name):
             return cells.numbers(name)
         case ast.Constant(int(number) | float(number)):
             return np.asarray(float(number))
         case ast.Compare(ast.Name(name), [test], [ast.Constant(str(level))]):
             codes, labels = cells.labels(name)
-            same = np.array([text == key(level) for text in keys(labels)])
+            same = match_levels([key(level)], keys(labels)) == 0
             return (same == isinstance(test, ast.Eq))[codes].astype(float)
         case ast.UnaryOp(sign, operand):
             return apply(_OPERATORS[type(sign)], operand)

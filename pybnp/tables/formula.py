@@ -11,6 +11,7 @@ from typing import Any
 import formulaic
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.algos.tokenize import tokenize
 from formulaic.parser.types import ASTNode, Factor
 
 from pybnp.errors import DataError
@@ -80,6 +81,7 @@ def _sides(text: str) -> tuple[list[tuple[str, ...]], list[tuple[str, ...]]]:
     if len(text) > _MAX_LENGTH:
         raise DataError(f"The formula is longer than {_MAX_LENGTH:,} characters, the limit.")
     try:
+        _refuse_other_languages(text)
         refuse_many_terms(_products(DefaultFormulaParser().get_ast(text)), limit=_MAX_PRODUCTS)
         parsed = formulaic.Formula(text)
     except DataError:
@@ -100,6 +102,19 @@ def _sides(text: str) -> tuple[list[tuple[str, ...]], list[tuple[str, ...]]]:
         raise DataError(f"The formula {text!r} has several parts. Join its terms with '+'.")
     left, right = ([_variables(term.factors) for term in side or ()] for side in sides)
     return left, right
+
+
+def _refuse_other_languages(text: str) -> None:
+    """Say how to write what R's formulas may hold. A call is one token, whatever is in it."""
+    tokens = [str(token.token) for token in tokenize(text)]
+    for at, token in enumerate(tokens):
+        if token in ("|", "||") and tokens[at + 2 : at + 3] == [")"]:
+            raise DataError(
+                f"Write unit={tokens[at + 1]!r} in place of (... | {tokens[at + 1]}) in the "
+                "formula. Every coefficient then differs between units, the intercept included."
+            )
+        if token.startswith("as.factor("):
+            raise DataError(f"as.factor() is not allowed in a formula. Write C{token[9:]}.")
 
 
 def _variables(factors: Sequence[Factor]) -> tuple[str, ...]:
@@ -132,6 +147,12 @@ def _products(node: Any) -> float:
             power = str(getattr(node.args[1], "token", ""))
             if not power.isdecimal():
                 raise DataError("A power in a formula must be a whole number. Or write I(x**0.5).")
+            if left == 1 and int(power) > 1:
+                term = str(getattr(node.args[0], "token", "x"))
+                raise DataError(
+                    f"In a formula, {term}{node.operator.symbol}{power} crosses {term} with "
+                    f"itself, which leaves it as it is. For its power, write I({term}**{power})."
+                )
             size = max(left, 2.0) ** min(int(power), 20)
         case _:
             size = sum(sizes)

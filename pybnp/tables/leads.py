@@ -10,14 +10,14 @@ import pandas as pd
 from pybnp.arrays import Bools, Floats, Ints
 from pybnp.errors import DataError
 from pybnp.tables.cells import Cells, listing
-from pybnp.tables.coding import Coding, learn_coding
+from pybnp.tables.coding import Coding, learn_coding, spelling_notes
 from pybnp.tables.covariates import UnitCovariates, covariate_source, first_rows, source_columns
 from pybnp.tables.dates import DAY, Clock, Moment, day_of
 from pybnp.tables.formula import parse_formula
-from pybnp.tables.ids import code_labels, key, keys, lookup
+from pybnp.tables.ids import code_labels, key, keys, match_levels
 from pybnp.tables.order import content_order
 from pybnp.tables.rank import Span
-from pybnp.tables.read import Data, as_frame
+from pybnp.tables.read import Data, as_frame, reading_notes
 from pybnp.tables.spells import (
     LOST,
     MOVED,
@@ -152,10 +152,10 @@ def prepare_leads(
 
     clock = Clock(as_of, dayfirst, timezone)
     spells, notes = read_spells(cells, names, clock, outcomes=True)
-    coded_leads = spells.cells.labels(lead)
+    coded_leads = spells.cells.ids(lead)
     stages, unsettled = learn_stages(spells, stage, coded_leads[0])
     rows, merged = _merge_repeats(_identify(spells, names, stages, coded_leads), described)
-    notes = [*cells.frame.attrs.get("notes", ()), *notes, *unsettled, *merged]
+    notes = [*reading_notes(cells.frame), *notes, *unsettled, *merged]
 
     cells = rows.spells.cells
     if hurdle:
@@ -174,6 +174,7 @@ def prepare_leads(
             who = "Every" if moved.any() else "No"
             notes.append(f"{who} lead moved on from {name!r}, so its estimates lean on the prior.")
     unit_layout, units = learn_units(cells, rows.unit, rows.unit_ids, market, source)
+    notes += [*spelling_notes(coding, cells), *unit_layout.notes(units)]
     resolution = learn_resolution(rows.spells, rows.stage, clock)
     layout = LeadLayout(
         names, stages, coding, unit_layout, clock.label, resolution, dayfirst, timezone, hurdle
@@ -219,12 +220,12 @@ def _identify(
     stage: Ints = np.zeros(len(cells), dtype=np.intp)
     if names.stage in cells:
         codes, labels = cells.labels(names.stage)
-        stage = lookup(keys(stages), keys(labels))[codes]
+        stage = match_levels(keys(stages), keys(labels))[codes]
         cause = f"{{cell}} is not among the model's stages, {listing(stages, most=20)}"
         cells.refuse(stage < 0, names.stage, cause)
     if names.lead not in cells:
         return _Rows(spells, unit, np.zeros_like(unit), stage, unit_ids, None)
-    lead, lead_ids = coded_leads or cells.labels(names.lead)
+    lead, lead_ids = coded_leads or cells.ids(names.lead)
     home = unit[first_rows(lead)][lead]
     if (away := unit != home).any():
         other = key(unit_ids[home[away.argmax()]])
@@ -252,8 +253,8 @@ def _merge_repeats(rows: _Rows, described: Sequence[str | None]) -> tuple[_Rows,
         if (differs := values != values[first]).any():
             row = int(differs.argmax())
             raise DataError(
-                f"In {cells.title}, {cells.place(row)} repeats the lead and stage of row "
-                f"{cells.frame.index[cells.rows[first[row]]]}, but {what} differs. "
+                f"In {cells.title}, {cells.place(row)} repeats the lead and stage of "
+                f"{cells.line(first[row])}, but {what} differs. "
                 "Keep one row for each lead and stage."
             )
     codes = rows.unit[kept], rows.lead[kept], rows.stage[kept]

@@ -1,32 +1,25 @@
-"""Read a table from a file as people save it: CSV of any dialect, a workbook or Parquet."""
+"""Read a table from a file as people save it, or take it from a frame of any library."""
 
-import csv
-import io
-import itertools
 import os
-import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+import numpy as np
 import pandas as pd
 
+from pybnp.arrays import Floats, Ints
 from pybnp.errors import DataError
 from pybnp.paths import user_path
-from pybnp.tables.cells import Cells, listing, missing_column
-from pybnp.tables.ids import key
-from pybnp.tables.spelling import type_columns
+from pybnp.tables import formats
+from pybnp.tables.cells import Cells, Origin, missing_column, two_readings
+from pybnp.tables.grids import Grid, plain_name, spelt_as_asked, text_grid, workbook_grid
+from pybnp.tables.other_rows import footers, more_headers
+from pybnp.tables.spelling import Column
+from pybnp.tables.totals import find_totals, is_statistic, sums_up, total_word
 
 Data = pd.DataFrame | str | os.PathLike[str]
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-_PARQUET = (".parquet", ".pq")
-SUFFIXES = (".csv", ".tsv", ".txt", *_WORKBOOKS, *_PARQUET)
-# A file of one column fits them all. The semicolon comes first so that "1,5" then stays whole.
-_SEPARATORS = ";\t|,"
-_HEADER_ROWS = 100
-_WORD = re.compile(r"(?<![\d.])[^\W\d]")
+"""Also a pyarrow table, a Polars frame or the like."""
 
 
 def read_table(
@@ -37,16 +30,33 @@ def read_table(
     ids: Sequence[str] = (),
     decimal: str | None = None,
     sheet: str | None = None,
-    by_line: bool = False,
 ) -> pd.DataFrame:
-    """Read every column of a CSV, Excel or Parquet file.
+    """Read every column of a CSV, Excel, Parquet, Arrow, Stata or SPSS file, compressed or not.
 
     The header is the first row that holds `columns`, whatever their case and spacing, and they
     come back spelt as asked. So do `optional` and `ids`, if present. `ids` are labels: they become
     numbers only if they are plain whole numbers. `decimal` is "." or ",", and is needed only when
-    the file does not settle it. `sheet` names a workbook's sheet. Empty rows are skipped.
-    With `by_line`, the index holds the file's line numbers, and a last line that stops short of the
-    header is refused as cut off.
+    a column does not settle it. `sheet` names a workbook's sheet. Empty rows are skipped. Totals,
+    footers and further header rows are left out, and listed in `.attrs["notes"]`.
+    """
+    frame = read_file(path, columns, optional=optional, ids=ids, decimal=decimal, sheet=sheet)
+    del frame.attrs["origin"]
+    return frame
+
+
+def read_file(
+    path: str | os.PathLike[str],
+    columns: Sequence[str] = (),
+    *,
+    optional: Sequence[str] = (),
+    ids: Sequence[str] = (),
+    decimal: str | None = None,
+    sheet: str | None = None,
+    refuse_cut: bool = False,
+) -> pd.DataFrame:
+    """`read_table`, with the `Origin` that lets errors name a line.
+
+    With `refuse_cut`, a last line that stops short of the header is an error.
     """
     file = user_path(path)
     needed, optional, ids = (
@@ -55,34 +65,21 @@ def read_table(
     wanted = list(dict.fromkeys([*needed, *optional, *ids]))
     if decimal not in (None, ".", ","):
         raise DataError(f"decimal must be '.' or ',', not {decimal!r}.")
-    _require_file(file)
-    suffix, separator = file.suffix.lower(), None
     try:
-        if suffix in _PARQUET:
-            frame = pd.read_parquet(file)
-            frame = frame.reset_index([name for name in frame.index.names if name in needed])
-        elif suffix in _WORKBOOKS:
-            frame = _read_workbook(file, needed, wanted, sheet)
-        else:
-            frame, separator = _read_text(file, needed, wanted, by_line)
-    except DataError:
+        table = _open(file, needed, wanted, ids, decimal, sheet)
+    except (DataError, MemoryError):
         raise
     except Exception as error:  # Each reader has its own errors for a damaged file.
         raise DataError(f"Cannot read {file.name}: {str(error).strip()}") from error
-    frame.columns = pd.Index(_spelt_as_asked(list(frame.columns), wanted))
+    names = [own.name if isinstance(own, Column) else own for own in table.columns]
     for name in needed:
-        if name not in frame.columns:
-            raise missing_column(name, frame.columns, file.name)
-    if suffix in _PARQUET:
-        return frame
-    plain = separator == "," or frame.shape[1] == 1
-    typed = type_columns(
-        frame, file.name, ids=ids, used=wanted if needed else None, decimal=decimal, plain=plain
-    )
-    if by_line:
-        filled = [any(map(key, row)) for row in frame.to_numpy()]
-        typed.index = frame.index[filled].rename("line")
-    return typed
+        if name not in names:
+            raise missing_column(name, filter(None, names), file.name)
+    if isinstance(table, pd.DataFrame):
+        _refuse_total(table, file.name)
+        table.attrs = table.attrs | {"origin": Origin(file.name, np.arange(len(table)) + 1, "row")}
+        return table
+    return _typed(table, file.name, wanted if needed else names, ids, decimal, refuse_cut)
 
 
 def as_frame(
@@ -92,145 +89,171 @@ def as_frame(
     optional: Sequence[str | None] = (),
     ids: Sequence[str | None] = (),
 ) -> pd.DataFrame:
-    """`data` itself if it is a frame, or else the file that it names. Names may be None."""
+    """`data` as a pandas frame, or else the file that it names. Names may be None."""
     needed, extra, labels = (
         [name for name in names if name is not None] for names in (columns, optional, ids)
     )
     if isinstance(data, str | os.PathLike):
-        return read_table(data, needed, optional=extra, ids=labels)
-    if not isinstance(data, pd.DataFrame):
-        raise DataError(f"Expected a pandas DataFrame or a path, not {type(data).__name__}.")
+        return read_file(data, needed, optional=extra, ids=labels)
+    frame = to_pandas(data)
+    if not isinstance(frame, pd.DataFrame):
+        raise DataError(
+            f"Expected a path, or a frame from pandas, Polars or Arrow, not {type(data).__name__}."
+        )
     # An optional column has a default, which would hide that "Available" was meant as "available".
-    others = {_plain(name) for name in data.columns if name not in [*needed, *extra]}
+    others = {plain_name(name) for name in frame.columns if name not in [*needed, *extra]}
     for name in extra:
-        if name not in data.columns and _plain(name) in others:
-            raise missing_column(name, data.columns, "the table")
-    return data
+        if name not in frame.columns and plain_name(name) in others:
+            raise missing_column(name, frame.columns, "the table")
+    _refuse_total(frame, "the data")
+    return frame
+
+
+def to_pandas(data: Any) -> Any:
+    """Another library's frame as pandas'. Anything else comes back as it is."""
+    if not hasattr(data, "to_pandas") or not hasattr(data, "columns"):
+        return data
+    if not hasattr(data, "__arrow_c_stream__"):
+        return data.to_pandas()
+    import pyarrow
+
+    return formats.from_arrow(pyarrow.table(data))
 
 
 def located_cells(
     data: Data, title: str, columns: Sequence[str] = (), ids: Sequence[str] = ()
 ) -> Cells:
-    """All of a frame or a file, such that errors in a file name it and the line."""
-    if not isinstance(data, str | os.PathLike):
-        return Cells.of(as_frame(data), title)
-    frame = read_table(data, columns, ids=ids, by_line=True)
-    word = "line" if frame.index.name == "line" else "row"
-    return replace(Cells.of(frame, Path(data).name), row_word=word)
+    """All of a frame, or of a file that must not be cut off."""
+    if isinstance(data, str | os.PathLike):
+        return Cells.of(read_file(data, columns, ids=ids, refuse_cut=True), title)
+    return Cells.of(as_frame(data), title)
 
 
-def open_text(file: Path) -> io.StringIO:
-    """A text file's content, whatever its encoding and line ends."""
-    _require_file(file)
-    decoded = charset_normalizer.from_bytes(
-        file.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]
-    ).best()
-    if decoded is None:
-        raise DataError(f"{file.name} is not text in UTF-8, UTF-16 or Windows-1252.")
-    return io.StringIO(str(decoded), newline=None)
+def reading_notes(frame: pd.DataFrame) -> tuple[str, ...]:
+    """What the reader that made this frame had to say."""
+    notes = frame.attrs.get("notes", ())
+    return tuple(map(str, notes)) if isinstance(notes, list | tuple) else ()
 
 
-def _require_file(file: Path) -> None:
-    if not file.is_file():
-        raise DataError(f"There is no file {str(file)!r}.")
-
-
-def _read_text(
-    file: Path, needed: list[str], wanted: list[str], refuse_cut: bool
-) -> tuple[pd.DataFrame, str]:
-    """The cells as text, indexed by line number, and the separator."""
-    stream = open_text(file)
-    top = list(itertools.islice(stream, _HEADER_ROWS))
-    rows = []
-    for separator in _SEPARATORS:
-        reader = csv.reader(top, delimiter=separator, skipinitialspace=True)
-        rows += [(reader.line_num, separator, row) for row in reader]
-    rows.sort(key=lambda found: (found[0], -len(found[2])))
-    if not any(key(cell) for _, _, row in rows for cell in row):
+def _open(
+    file: Path,
+    needed: list[str],
+    wanted: list[str],
+    ids: list[str],
+    decimal: str | None,
+    sheet: str | None,
+) -> Grid | pd.DataFrame:
+    content, suffix = formats.read_bytes(file)
+    if not content:
         raise DataError(f"{file.name} is empty.")
-    line, separator, header = max(rows, key=lambda found: _header_score(found[2], needed, wanted))
-    width = max(len(row) for _, other, row in rows if other == separator)
-    stream.seek(0)
-    # Blank lines stand in for the title and header, so that pandas' errors count lines rightly.
-    body = "\n" * line + "".join(itertools.islice(stream, line, None))
-    if refuse_cut:
-        reader = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True)
-        sizes = [(reader.line_num, len(row)) for row in reader if any(map(key, row))]
-        if sizes and sizes[-1][1] < len(header) - (not key(header[-1])):
-            raise DataError(
-                f"In {file.name}, line {sizes[-1][0]} has {sizes[-1][1]} of the header's "
-                f"{len(header)} cells, and the file ends there. It seems to be cut off."
-            )
-    cells = pd.read_csv(
-        io.StringIO(body),
-        sep=separator,
-        names=range(width + 1),
-        dtype=object,
-        na_filter=False,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-    )
-    cells.index += 1
-    cells = cells.iloc[line:]
-    for column in range(len(header), width + 1):
-        spilled = cells[column][cells[column] != ""].str.strip()
-        if (spilled != "").any():
-            raise DataError(
-                f"In {file.name}, line {(spilled != '').idxmax()} has more cells than the header's "
-                f"{len(header)}. A value that holds {separator!r} must be in quotes."
-            )
-    return cells.iloc[:, : len(header)].set_axis(header, axis=1), separator
+    if suffix in formats.WORKBOOKS:
+        return workbook_grid(formats.read_sheets(content, suffix), file.name, needed, wanted, sheet)
+    if sheet is not None:
+        raise DataError(f"{file.name} is not a workbook, so it has no sheet {sheet!r}.")
+    if suffix not in formats.TYPED:
+        return text_grid(formats.decode(content), file.name, needed, wanted)
+    if decimal is not None:
+        raise DataError(f"{file.name} stores numbers as numbers, so decimal does not apply to it.")
+    frame = formats.read_typed(content, suffix, ids)
+    frame = frame.reset_index([name for name in frame.index.names if name in wanted])
+    return frame.set_axis(spelt_as_asked(list(frame.columns), wanted), axis=1)
 
 
-def _read_workbook(
-    file: Path, needed: list[str], wanted: list[str], sheet: str | None
+def _typed(
+    grid: Grid, source: str, used: list[str], ids: list[str], decimal: str | None, refuse_cut: bool
 ) -> pd.DataFrame:
-    """The cells under the header, indexed by row number."""
-    sheets = pd.read_excel(
-        file, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine"
-    )
-    if sheet is not None and sheet not in sheets:
-        raise DataError(f"There is no sheet {sheet!r} in {file.name}, only {listing(sheets)}.")
-    headers = [
-        (_header_score(row, needed, wanted), str(name), at)
-        for name, cells in sheets.items()
-        if sheet in (None, name)
-        for at, row in enumerate(cells.head(_HEADER_ROWS).to_numpy().tolist())
-    ]
-    if not headers:
-        raise DataError(f"{file.name} is empty.")
-    best, name, at = max(headers, key=lambda found: found[0])
-    rivals = list(dict.fromkeys(other for score, other, _ in headers if score == best))
-    if len(rivals) > 1 and best[0] == len(set(needed)):
+    """The rows that hold data, with each column as numbers or labels."""
+    rows = np.flatnonzero(~np.all([column.blank for column in grid.columns], axis=0))
+    notes = []
+    for what, find in (("more header rows", more_headers), ("a footer", footers)):
+        if (found := find(grid.columns[: grid.width + 1], rows)).any():
+            notes.append(_left_out(source, grid.lines[rows[found]], what))
+            rows = rows[~found]
+    _check_widths(grid, source, rows, refuse_cut)
+    columns = [column.take(rows) for column in grid.columns[: grid.width]]
+    columns = [column for column in columns if column.name or any(column.texts)]
+    lines, values = grid.lines[rows], _values(columns, grid, ids, decimal)
+    totals, word = _totals(columns, values, ids)
+    if totals:
+        what = "totals or averages of other rows" + f" ({word!r})" * bool(word)
+        notes.append(_left_out(source, lines[totals], what))
+        rows = np.delete(np.arange(len(lines)), totals)
+        lines, columns = lines[rows], [column.take(rows) for column in columns]
+        values = _values(columns, grid, ids, decimal)
+    for at, (column, own) in enumerate(zip(columns, values, strict=True)):
+        if isinstance(own, str):
+            if column.name in used:
+                line = lines[(column.codes == column.texts.index(own)).argmax()]
+                place = f"In {source}, line {line}, column {column.name!r}"
+                raise DataError(f"{place}: {two_readings(own)}.")
+            values[at] = column.labels()
+    names = [column.name or f"Unnamed: {at}" for at, column in enumerate(columns)]
+    frame = pd.DataFrame(dict(enumerate(values))).set_axis(names, axis=1)
+    frame.attrs = {"origin": Origin(source, lines)} | ({"notes": notes} if notes else {})
+    return frame
+
+
+def _values(columns: list[Column], grid: Grid, ids: list[str], decimal: str | None) -> list[Any]:
+    """Each column's array or, where it reads two ways, a text that does."""
+    values = []
+    for column in columns:
+        labels = column.name in ids or column.whole
+        reading = None if labels else column.reading(grid.separator, decimal)
+        values.append(reading.doubtful or column.numbers(reading) if reading else column.labels())
+    return values
+
+
+def _check_widths(grid: Grid, source: str, rows: Ints, refuse_cut: bool) -> None:
+    for column in grid.columns[grid.width :]:
+        if len(spilled := rows[~column.blank[rows]]):
+            raise DataError(
+                f"In {source}, line {grid.lines[spilled[0]]} has more cells than the header's "
+                f"{grid.width}. A value that holds the separator must be in quotes."
+            )
+    if refuse_cut and grid.short_last and grid.short_last[0] in grid.lines[rows[-1:]]:
         raise DataError(
-            f"In {file.name}, the sheets {listing(rivals)} could each be the table. "
-            "Choose one with read_table(..., sheet=...)."
+            f"In {source}, line {grid.short_last[0]} has {grid.short_last[1]} of the header's "
+            f"{grid.width} cells, and the file ends there. It seems to be cut off."
         )
-    cells = sheets[name]
-    cells.index += 1
-    return cells.iloc[at + 1 :].set_axis(cells.iloc[at].tolist(), axis=1)
 
 
-def _plain(name: Any) -> str:
-    return re.sub(r"[\s_]+", " ", key(name)).casefold()
+def _totals(columns: list[Column], values: list[Any], ids: list[str]) -> tuple[list[int], str]:
+    """The rows that sum up others, and the word that labels one of them."""
+    count = len(columns[0].codes) if columns else 0
+    words: dict[int, str] = {}
+    numbers = []
+    for column, own in zip(columns, values, strict=True):
+        is_numeric = not isinstance(own, str) and own.dtype.kind in "if"
+        if not is_numeric:
+            called = {at: word for at, t in enumerate(column.texts) if (word := total_word([t]))}
+            for row in np.flatnonzero(np.isin(column.codes, list(called))).tolist():
+                words[row] = called[column.codes[row]]
+        if column.name not in ids and (is_numeric or getattr(own, "dtype", None) == np.dtype("O")):
+            numbers.append(_floats(own))
+    last = range(max(count - 8, 0), count)
+    statistics = [row for row in last if is_statistic(column.text(row) for column in columns)]
+    found = find_totals(numbers, count, words, statistics) if count > 2 else []
+    # A total's formula may never have been calculated.
+    if count - 1 in words and formats.UNCALCULATED in (own.text(count - 1) for own in columns):
+        found = sorted({*found, count - 1})
+    return found, next((words[row] for row in found if row in words), "")
 
 
-def _header_score(row: Sequence[Any], needed: list[str], wanted: list[str]) -> tuple[int, int, int]:
-    """Higher for a likelier header. Rows that hold all the needed columns tie, so the first wins.
-
-    Failing that, a header is the row with the most wanted names, and then with the most words.
-    """
-    names = {_plain(cell) for cell in row}
-    held = sum(_plain(name) in names for name in set(needed))
-    if needed and held == len(set(needed)):
-        return held, 0, 0
-    words = sum(bool(_WORD.search(key(cell))) for cell in row)
-    # R and pandas leave the first name blank when they write row labels.
-    words += len(row) > 1 and not key(row[0]) and all(map(key, row[1:]))
-    return held, sum(_plain(name) in names for name in wanted), words
+def _floats(values: Any) -> Floats:
+    return pd.to_numeric(pd.Series(values), errors="coerce").to_numpy(float, na_value=np.nan)
 
 
-def _spelt_as_asked(header: list[Any], wanted: list[str]) -> list[str]:
-    names = [key(name) for name in header]
-    asked = {_plain(name): name for name in wanted if name not in names}
-    return [name if name in wanted else asked.get(_plain(name), name) for name in names]
+def _left_out(source: str, lines: Ints, what: str) -> str:
+    more = f" and {len(lines) - 8:,} more" * (len(lines) > 8)
+    listed = ", ".join(map(str, lines[:8])) + more
+    return f"Left out line{'s' * (len(lines) > 1)} {listed} of {source}: {what}."
+
+
+def _refuse_total(frame: pd.DataFrame, title: str) -> None:
+    """Results are matched to a frame row by row, so its totals cannot just be left out."""
+    if len(frame) > 3 and (word := total_word([frame.index[-1], *frame.iloc[-1]])):
+        numbers = [_floats(column) for _, column in frame.items() if column.dtype.kind in "iuf"]
+        if sums_up(numbers, len(frame) - 1, np.ones(len(frame), dtype=bool), labelled=True):
+            raise DataError(
+                f"The last row of {title} ({word!r}) sums up the other rows. Remove it."
+            )

@@ -9,13 +9,13 @@ import pandas as pd
 from pybnp.arrays import Floats, Ints
 from pybnp.errors import DataError
 from pybnp.tables.cells import Cells
-from pybnp.tables.coding import Coding, learn_coding
+from pybnp.tables.coding import Coding, learn_coding, spelling_notes
 from pybnp.tables.covariates import UnitCovariates, covariate_source, source_columns
 from pybnp.tables.expressions import State, parse_expression
 from pybnp.tables.formula import parse_formula
 from pybnp.tables.order import content_order
 from pybnp.tables.rank import largest_size
-from pybnp.tables.read import Data, as_frame
+from pybnp.tables.read import Data, as_frame, reading_notes
 from pybnp.tables.units import UnitLayout, Units, code_units, learn_units
 
 Limit = float | str | None
@@ -144,14 +144,15 @@ def prepare_rows(
     row_unit, ids = _code_units(cells, unit)
     observed = left.read(cells, outcomes=True)
     largest_size(observed[0], left.name)
-    notes: tuple[str, ...] = ()
+    notes = reading_notes(frame)
     if np.ptp(observed[0]) == 0:
         constant = f"The outcome {left.name!r} is constant: it is {observed[0, 0]:g} in every row"
         if outcome == "number":
             raise DataError(f"{constant}, so there is nothing to explain.")
-        notes = (f"{constant}. The size of the coefficients comes from the prior.",)
+        notes += (f"{constant}. The size of the coefficients comes from the prior.",)
     coding, design = learn_coding(parsed, cells, "over all rows")
     unit_layout, units = learn_units(cells, row_unit, ids, market, source)
+    notes += spelling_notes(coding, cells) + unit_layout.notes(units)
     layout = RowLayout(left, unit, coding, unit_layout)
     return _table(layout, frame, design, observed, row_unit, units, notes)
 

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pybnp.arrays import Ints
+from pybnp.arrays import Bools, Floats, Ints
 from pybnp.errors import DataError
 from pybnp.paths import user_path
-from pybnp.tables.cells import Cells, listing
+from pybnp.tables.answers import missing_codes
+from pybnp.tables.cells import NOT_SHOWN, Cells, listing
 from pybnp.tables.cho import parse_cho
-from pybnp.tables.coding import NOT_SHOWN
 from pybnp.tables.formula import write_formula
-from pybnp.tables.ids import key, keys
-from pybnp.tables.read import Data, located_cells
+from pybnp.tables.ids import code_labels, fold, key, keys
+from pybnp.tables.none import all_zero, is_stray
+from pybnp.tables.read import Data, located_cells, reading_notes
 from pybnp.tables.wide import skipped_answers
 
 Levels = Mapping[str, Sequence[Any]]
@@ -31,6 +32,7 @@ def read_sawtooth(
     numeric: Collection[str] = (),
     none: bool | None = None,
     fixed: Sequence[int] | None = None,
+    missing: Any = None,
 ) -> pd.DataFrame:
     """Join a design and its responses into a row per respondent, task and concept.
 
@@ -42,14 +44,17 @@ def read_sawtooth(
         responses: By position: id, version, then an answer per task. A blank is missing.
         levels: By attribute, what the codes 1, 2, ... stand for. Numbers make it numeric.
         numeric: Attributes whose whole numbers are amounts and not codes.
-        none: Whether None was on offer. By default, whether anyone answered one past the last.
+        none: Whether None was on offer. By default, whether more than a stray few answered one
+            past the last. A concept whose codes are all 0 is None.
         fixed: Which answers, counted from 1, are the fixed tasks', if the files do not say.
+        missing: The code, or codes, for no answer, besides a blank.
     """
     plan = _by_position(design, "the design", ["version", "task", "concept"])
     given = _by_position(responses, "the responses", ["id", "version"])
     id_column, version_column, *answer_columns = given.frame.columns
+    answer_columns = _by_number(answer_columns)
     concepts, planned = _planned_tasks(plan)
-    codes = given.labels(id_column)[0]
+    codes = given.ids(id_column)[0]
     given.refuse(pd.Index(codes).duplicated(), id_column, "the id {cell} is repeated")
     version = _whole(given, version_column)
     unknown = ~np.isin(version, planned["version"])
@@ -57,14 +62,25 @@ def read_sawtooth(
     asked, notes = _asked(planned, version, answer_columns, fixed, given.title)
 
     sizes = planned["size"].to_numpy()[asked]
-    answers = np.column_stack([given.numbers(name, finite=False) for name in answer_columns])
-    none = bool((answers == sizes + 1).any()) if none is None else none
+    answers = np.column_stack([_answers(given, name, missing) for name in answer_columns])
+    attributes, empty, read = _attributes(
+        concepts, len(planned), list(plan.frame.columns[3:]), levels, numeric
+    )
+    if empty.any():
+        if none is False:
+            concepts.refuse(empty, plan.frame.columns[2], "all codes are 0, which stands for None")
+        none = False  # It has a concept's number of its own.
+    elif none is None:
+        none = _offers_none(given, answer_columns, answers == sizes + 1, np.isfinite(answers).sum())
     for name, answer, size in zip(answer_columns, answers.T, sizes.T, strict=True):
         bad = ~np.isnan(answer) & (
             (answer < 1) | (answer > size + none) | (answer != answer.round())
         )
         cause = f"the answer {{cell}} is not one of the task's {size[bad.argmax()]} concepts"
-        given.refuse(bad, name, cause + " or None" * none)
+        cause += " or None" * none + ". If it is a code for no answer, pass it as missing="
+        if (answer[bad] == 0).any() and not (answers >= sizes).any():
+            cause = "the answers seem to count from 0, and must count from 1. Add 1 to each"
+        given.refuse(bad, name, cause)
     who = np.repeat(np.arange(len(given)), len(answer_columns))
     tasks = pd.DataFrame(
         {
@@ -78,8 +94,8 @@ def read_sawtooth(
             "none": none,
         }
     )
-    attributes = _attributes(concepts, list(plan.frame.columns[3:]), levels or {}, numeric)
-    return _long(tasks, attributes, notes)
+    notes = [*reading_notes(plan.frame), *reading_notes(given.frame), *notes, *read]
+    return _long(tasks, attributes, empty, notes)
 
 
 def read_cho(
@@ -102,7 +118,7 @@ def read_cho(
             raise DataError(f"attributes must be {len(names)} different names, as {file.name} has.")
         names = list(attributes)
     concepts = replace(Cells.of(codes.set_axis(names, axis=1), file.name), row_word="line")
-    return _long(tasks, _attributes(concepts, names, levels or {}, numeric), [])
+    return _long(tasks, *_attributes(concepts, len(tasks), names, levels, numeric))
 
 
 def _by_position(data: Data, title: str, leading: list[str]) -> Cells:
@@ -116,6 +132,43 @@ def _by_position(data: Data, title: str, leading: list[str]) -> Cells:
         f"{name} ({at + 1})" if names.count(name) > 1 else name for at, name in enumerate(names)
     ]
     return replace(cells, frame=cells.frame.set_axis(names, axis=1))
+
+
+def _by_number(headers: list[str]) -> list[str]:
+    """Headers that differ only in a number follow it, even if sorted as 1, 10, 2."""
+    places: dict[str, list[int]] = {}
+    for at, name in enumerate(headers):
+        places.setdefault(re.sub(r"\d+", "#", name.casefold()), []).append(at)
+    ordered = list(headers)
+    for own in places.values():
+        names = sorted(
+            (headers[at] for at in own), key=lambda n: [*map(int, re.findall(r"\d+", n))]
+        )
+        for at, name in zip(own, names, strict=True):
+            ordered[at] = name
+    return ordered
+
+
+def _answers(given: Cells, name: str, missing: Any) -> Floats:
+    """One column of answers, with NaN where there is none."""
+    codes, labels = code_labels(given.column(name))
+    skipped = np.isin([*map(fold, keys(labels)), ""], ["", *missing_codes(missing)])[codes]
+    answers = np.full(len(given), np.nan)
+    answers[~skipped] = given.take(~skipped).numbers(name, finite=False)
+    return answers
+
+
+def _offers_none(given: Cells, names: list[str], past_end: Bools, total: int) -> bool:
+    """Whether the answers one past the last concept show that None was on offer."""
+    count = int(past_end.sum())
+    if is_stray(count, total):
+        cause = (
+            f"the answer {{cell}} is one past the last concept, as are only {count:,} of "
+            f"{total:,}. Correct it if it is a slip. Only if None was on offer, pass none=True"
+        )
+        for name, own in zip(names, past_end.T, strict=True):
+            given.refuse(own, name, cause)
+    return count > 0
 
 
 def _whole(cells: Cells, name: str) -> Ints:
@@ -171,6 +224,8 @@ def _asked(
         )
     tasks = np.searchsorted(versions, version)[:, None] + np.arange(own)
     if len(headers) == own:
+        if fixed:
+            raise DataError(f"fixed= is given, but {title} has no answers to fixed tasks.")
         note = f"There are no answers in {title} to the design's {n_fixed} fixed tasks."
         return tasks, [note] if n_fixed else []
     if fixed is None:
@@ -190,26 +245,53 @@ def _asked(
 
 
 def _attributes(
-    concepts: Cells, names: list[str], levels: Levels, numeric: Collection[str]
-) -> pd.DataFrame:
-    """A column per attribute: a factor where it holds codes or words, and otherwise numbers."""
-    numeric = [numeric] if isinstance(numeric, str) else numeric
+    concepts: Cells, n_tasks: int, names: list[str], levels: Levels | None, numeric: Collection[str]
+) -> tuple[pd.DataFrame, Bools, list[str]]:
+    """A column per attribute, which concepts are all 0 and so None, and notes.
+
+    A column is a factor where it holds codes or words, and otherwise numbers.
+    """
+    levels, numeric = levels or {}, [numeric] if isinstance(numeric, str) else numeric
     if unknown := [name for name in [*levels, *numeric] if name not in names]:
         raise DataError(f"There is no attribute {listing(unknown)}, only {listing(names, 20)}.")
+    empty = all_zero(concepts, names)
+    # None stands in most tasks. A product that happens to be all 0 does not.
+    empty &= n_tasks / 2 < empty.sum() <= n_tasks
+    concepts, notes = concepts.take(~empty), []
     columns: dict[str, Any] = {}
     for name in names:
         if name in levels:
             columns[name] = _labelled(concepts, name, list(levels[name]))
         elif name not in numeric and not concepts.holds_numbers(name):
-            codes, labels = concepts.labels(name)
+            codes, labels = concepts.levels(name)
             columns[name] = labels[codes]
         else:
-            values = columns[name] = concepts.numbers(name)
+            hidden, values = concepts.not_shown(name), np.full(len(concepts), np.nan)
+            values[~hidden] = concepts.take(~hidden).numbers(name)
+            columns[name] = _amounts(values)
             shown = np.unique(values[values != 0])
-            if name not in numeric and list(shown[:1]) == [1] and (shown == shown.round()).all():
+            if name not in numeric and not hidden.any() and _are_codes(shown):
                 codes = np.where(values == 0, -1, np.searchsorted(shown, values))
                 columns[name] = _factor(codes, keys(pd.Index(shown)))
-    return pd.DataFrame(columns)
+                if shown[0] > 1:
+                    notes.append(
+                        f"{name!r} was read as level codes, although 1 never appears. If it holds "
+                        "amounts, name it in numeric=."
+                    )
+            elif name not in numeric and (values == 0).any():
+                notes.append(
+                    f"In {name!r}, 0 was read as an amount. Where it means that the attribute was "
+                    f"left out, write {NOT_SHOWN!r}."
+                )
+    frame = pd.DataFrame(columns).set_axis(np.flatnonzero(~empty))
+    return frame, empty, notes
+
+
+def _are_codes(shown: Floats) -> bool:
+    """Whether these rising numbers count levels. A design need not use every level."""
+    if not len(shown) or shown[0] < 1 or (shown != shown.round()).any():
+        return False
+    return bool(shown[0] == 1 or shown[-1] <= max(2 * len(shown), 9))
 
 
 def _labelled(concepts: Cells, name: str, labels: list[Any]) -> Any:
@@ -217,11 +299,17 @@ def _labelled(concepts: Cells, name: str, labels: list[Any]) -> Any:
     cause = f"the code {{cell}} is beyond the {len(labels)} levels that were given"
     concepts.refuse(codes >= len(labels), name, cause)
     if not any(isinstance(label, str) for label in labels):
-        return np.array([*labels, 0], dtype=float)[codes]
+        return _amounts(np.array([*labels, np.nan], dtype=float)[codes])
     texts = [key(label) for label in labels]
     if len({*texts, "", NOT_SHOWN}) != len(texts) + 2:
         raise DataError(f"The levels of {name!r} need names of their own, not {listing(texts)}.")
     return _factor(codes, texts)
+
+
+def _amounts(values: Floats) -> Any:
+    """NaN is an amount that was not shown, which is not an amount of 0."""
+    hidden = np.isnan(values)
+    return np.where(hidden, NOT_SHOWN, values.astype(object)) if hidden.any() else values
 
 
 def _factor(codes: Ints, labels: list[str]) -> Any:
@@ -230,10 +318,13 @@ def _factor(codes: Ints, labels: list[str]) -> Any:
     return pd.Categorical.from_codes(codes % len(levels), levels)
 
 
-def _long(tasks: pd.DataFrame, attributes: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+def _long(
+    tasks: pd.DataFrame, attributes: pd.DataFrame, empty: Bools, notes: list[str]
+) -> pd.DataFrame:
     """A row for each concept of each answered task, and for None where it was offered.
 
     A task's concepts are `size` rows of `attributes` from `first`. An `answer` of 0 is missing.
+    The `empty` concepts are None.
     """
     missing = tasks[tasks["answer"] == 0]
     places = [
@@ -246,22 +337,23 @@ def _long(tasks: pd.DataFrame, attributes: pd.DataFrame, notes: list[str]) -> pd
         notes.append(f"These respondents have no answers and are left out: {listing(silent)}.")
     shape = ["first", "size", "answer", "none"]
     first, size, answer, none = tasks[shape].to_numpy(dtype=np.int64).T
-    if none.any() and not none.all():
-        notes.append(f"Only {none.sum():,} of {len(none):,} tasks offered None.")
     task = np.repeat(np.arange(len(tasks)), size + none)
     place = np.arange(len(task)) - np.searchsorted(task, task)
     is_none = place == size[task]
+    is_none[~is_none] = empty[(first[task] + place)[~is_none]]
+    if 0 < is_none.sum() < len(tasks):
+        notes.append(f"Only {is_none.sum():,} of {len(tasks):,} tasks offered None.")
     long = tasks.drop(columns=shape).iloc[task].reset_index(drop=True)
     long["concept"] = np.where(is_none, "None", (place + 1).astype(str)).astype(object)
     if clashes := [name for name in attributes if name in [*long, "chosen"]]:
         raise DataError(f"An attribute cannot be named {listing(clashes)}. Rename it.")
     shown = attributes.reindex(np.where(is_none, -1, first[task] + place)).reset_index(drop=True)
     long = pd.concat([long, shown], axis=1).assign(chosen=(place + 1 == answer[task]).astype(int))
-    long.attrs["arguments"] = {
+    arguments = {
         "formula": write_formula("chosen", list(attributes.columns)),
         "unit": "respondent",
         "task": "task",
         "alternative": "concept",
-    } | ({"none": "None"} if none.any() else {})
-    long.attrs["notes"] = notes
+    } | ({"none": "None"} if is_none.any() else {})
+    long.attrs = {"arguments": arguments, "notes": notes}
     return long

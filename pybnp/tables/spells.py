@@ -108,7 +108,7 @@ def learn_resolution(spells: Spells, row_stage: Ints, clock: Clock) -> float:
 
 def learn_stages(spells: Spells, name: str, row_lead: Ints) -> tuple[pd.Index, list[str]]:
     """The stages in funnel order, and a note if the data leave the order open."""
-    row_stage, stages = spells.cells.labels(name)
+    row_stage, stages = spells.cells.levels(name)
     if len(stages) > _MOST_STAGES:
         raise DataError(f"Column {name!r} has {len(stages):,} values, too many to be the stages.")
     dtype = spells.cells.column(name).dtype

@@ -1,5 +1,6 @@
 """The units of a table (households, respondents, firms), with their markets and covariates."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from pybnp.errors import DataError
 from pybnp.tables.cells import Cells
 from pybnp.tables.covariates import Covariates, learn_covariates
 from pybnp.tables.formula import Formula
-from pybnp.tables.ids import code_labels, key, positions
+from pybnp.tables.ids import code_labels, code_levels, fold, key, keys, lookup, positions, recode
 from pybnp.tables.read import Data
 
 __all__ = ["UnitLayout", "Units", "code_units", "learn_units", "positions"]
@@ -37,11 +38,16 @@ class UnitLayout:
 
     market: str | None
     covariates: Covariates | None
+    markets: Sequence[str] = ()  # as the fit spelt them
 
     @property
     def columns(self) -> list[str | None]:
         """The columns that new data may bring."""
         return [self.market, *(self.covariates.coding.columns if self.covariates else ())]
+
+    def notes(self, units: Units) -> tuple[str, ...]:
+        """What a fit to these units should say about their covariates."""
+        return () if self.covariates is None else self.covariates.notes(len(units.ids))
 
     def read(self, cells: Cells, row_unit: Ints, ids: pd.Index, table: Data | None) -> Units:
         """The units of new data. `row_unit` (R,) holds codes into `ids`."""
@@ -54,11 +60,10 @@ class UnitLayout:
         return self._units(cells, row_unit, ids, values)
 
     def _units(self, cells: Cells, row_unit: Ints, ids: pd.Index, values: Floats) -> Units:
-        market, markets = _markets(cells, row_unit, len(ids), self.market)
+        market, markets = _markets(cells, row_unit, len(ids), self.market, self.markets)
         if self.covariates is None:
             return Units(ids, market, markets, values, np.ones(0), ())
-        names = tuple(self.covariates.coding.terms)
-        return Units(ids, market, markets, values, self.covariates.scale, names)
+        return Units(ids, market, markets, values, self.covariates.scale, self.covariates.names)
 
 
 def learn_units(
@@ -78,23 +83,32 @@ def learn_units(
     values: Floats = np.zeros((len(ids), 0))
     if source is not None:
         covariates, values = learn_covariates(source, cells, row_unit, ids, lasting_ids=lasting_ids)
-    layout = UnitLayout(market, covariates)
+    spelt = () if market is None else tuple(keys(code_levels(cells.column(market))[1]))
+    layout = UnitLayout(market, covariates, spelt)
     return layout, layout._units(cells, row_unit, ids, values)
 
 
 def code_units(cells: Cells, unit: str | None) -> tuple[Ints, pd.Index]:
     """Codes (R,) into the ids. Without the column there is one unit, whose id None matches none."""
     if unit is not None and unit in cells:
-        return cells.labels(unit)
+        return cells.ids(unit)
     return np.zeros(len(cells), dtype=np.intp), pd.Index([None], name=unit)
 
 
-def _markets(cells: Cells, row_unit: Ints, count: int, name: str | None) -> tuple[Ints, pd.Index]:
+def _markets(
+    cells: Cells, row_unit: Ints, count: int, name: str | None, fitted: Sequence[str]
+) -> tuple[Ints, pd.Index]:
     if name is None:
         return np.zeros(count, dtype=np.intp), pd.Index(["all"], name="market")
     if name not in cells:
         return np.full(count, -1), pd.Index([], name=name)
     codes, markets = code_labels(cells.column(name))
+    cells.refuse_damage(name, codes, markets)
+    same = lookup(map(fold, fitted), map(fold, keys(markets)))
+    if any(at >= 0 and fitted[at] != text for at, text in zip(same, keys(markets), strict=True)):
+        spelt = [own if at < 0 else fitted[at] for at, own in zip(same, markets, strict=True)]
+        joined, markets = code_labels(pd.Series(spelt, name=name))
+        codes = recode(codes, joined)
     market = np.full(count, -1)
     np.maximum.at(market, row_unit, codes)
     moved = (codes >= 0) & (codes != market[row_unit])

@@ -10,11 +10,12 @@ import pandas as pd
 
 from pybnp.arrays import Ints
 from pybnp.errors import DataError
+from pybnp.tables.answers import match_answers, missing_codes, without_shared_word
 from pybnp.tables.cells import Cells, listing
 from pybnp.tables.formula import write_formula
-from pybnp.tables.ids import code_labels, key, keys, lookup, recode
-from pybnp.tables.read import Data, located_cells
-from pybnp.tables.tasks import NoneLabel
+from pybnp.tables.ids import code_labels, fold, key, keys
+from pybnp.tables.none import NoneLabel, sounds_like_none
+from pybnp.tables.read import Data, located_cells, reading_notes
 
 # attribute -> alternative -> column
 Grid = dict[str, dict[str, str]]
@@ -25,14 +26,15 @@ _ASK = "Name them, as in attributes=['price'] or attributes={'price': 'P'}"
 def read_wide(
     data: Data,
     *,
-    choice: str,
+    choice: str | None = None,
     unit: str | None = None,
     task: str | None = None,
     attributes: Sequence[str] | Mapping[str, str] | None = None,
-    alternatives: Sequence[Any] | None = None,
+    alternatives: Sequence[Any] | Mapping[Any, Any] | None = None,
     alternative: str = "alternative",
     available: str | None = None,
     none: NoneLabel = None,
+    missing: Any = None,
     fill: float | None = None,
 ) -> pd.DataFrame:
     """Turn a table with a row per task into one with a row per task and alternative.
@@ -41,27 +43,38 @@ def read_wide(
 
     Args:
         data: A DataFrame or a path, with columns like `price.nabisco`, `pf1` or `bus_price`.
-        choice: The column with the chosen alternative's name, or its position from 1.
+        choice: The column with the chosen alternative's name, or its position from 1. Without it,
+            or if it is all blank, the result has no choices and is for prediction.
         unit, task: The columns of ids. Without `task`, each unit's rows are numbered in order.
         attributes: The part of the column names that stands for each attribute, or a mapping from
             a new name to that part. By default they are found from the names and the answers.
-        alternatives: Their names, in the order that positions count. By default, column order.
+        alternatives: Their names, in the order that positions count, or a mapping from each
+            answer to a name. By default, column order.
         alternative: The name of the new column that holds them.
         available: The attribute that is 0 where an alternative was not on offer.
         none: The answer that means none of them, or True for "None" or one past the last position.
+        missing: The code, or codes, for no answer, besides a blank.
         fill: The value of an attribute for an alternative that has no column for it.
     """
-    ids = [name for name in (unit, task) if name is not None]
-    cells = located_cells(data, "the data", [choice, *ids], [choice, *ids])
-    cells.require([choice, *ids, *cells.frame.columns])
+    ids = [name for name in (choice, unit, task) if name is not None]
+    cells = located_cells(data, "the data", ids, ids)
+    cells.require([*ids, *cells.frame.columns])
     if task is None and "task" in cells and "task" not in (unit, choice):
         task = "task"
     none_label = "None" if none is True else None if none is False else none
-    answers = [_number(text, choice) for text in keys(code_labels(cells.column(choice))[1])]
+    answers = [] if choice is None else keys(code_labels(cells.column(choice))[1])
+    if choice is None and missing is not None:
+        raise DataError("missing= is a code in the column of answers. Name that with choice=.")
     names = [n for n in cells.frame if isinstance(n, str) and n not in (choice, unit, task)]
-    labels = None if alternatives is None else [key(label) for label in alternatives]
+    codes, labels = None, None if alternatives is None else [key(own) for own in alternatives]
+    if isinstance(alternatives, Mapping):
+        codes = {fold(key(code)): key(label) or "None" for code, label in alternatives.items()}
+        labels = list(dict.fromkeys(codes.values()))
+        if none_label is None and "None" in labels:
+            none_label = "None"
     if attributes is None:
-        real = [answer for answer in answers if answer.casefold() != key(none_label).casefold()]
+        others = [fold(key(none_label)), *missing_codes(missing)]
+        real = [own for own in answers if fold(own) not in others and not sounds_like_none(own)]
         stems = {stem: stem for stem in _guess_stems(names, labels, real, none_label is not None)}
     elif isinstance(attributes, Mapping):
         stems = dict(attributes)
@@ -76,7 +89,19 @@ def read_wide(
     if len(set(labels)) < len(labels):
         raise DataError(f"An alternative is named twice in {listing(labels, most=20)}.")
     labels = [label for label in labels if label.casefold() != key(none_label).casefold()]
-    picked = _positions(cells, choice, labels, none_label)
+    picked: Ints = np.zeros(len(cells), dtype=np.intp)
+    notes: list[str] = []
+    if choice is not None and answers:
+        orders = [[own for own in columns if own in labels] for columns in grid.values()]
+        picked, notes = match_answers(
+            cells,
+            choice,
+            labels,
+            none=None if none_label is None else key(none_label),
+            missing=missing_codes(missing),
+            codes=codes,
+            orders=orders if alternatives is None else None,
+        )
 
     used = {column for columns in grid.values() for column in columns.values()}
     carried = [name for name in cells.frame if name not in used and name != choice]
@@ -85,7 +110,7 @@ def read_wide(
         raise DataError(f"The long table would have two columns {listing(clashes)}. Rename one.")
     rows = cells.frame[carried].reset_index(drop=True)
     if task is None:
-        owner = np.zeros(len(cells)) if unit is None else cells.labels(unit)[0]
+        owner = np.zeros(len(cells)) if unit is None else cells.ids(unit)[0]
         rows.insert(len(carried), "task", rows.groupby(owner).cumcount() + 1)
     answered = np.flatnonzero(picked >= 0)
     shown = [*labels, *[key(none_label)] * (none_label is not None)]
@@ -96,21 +121,23 @@ def read_wide(
         stacked = _stack(cells, name, columns, labels, 1 if name == available else fill)
         # None's rows lie past the end, and so come out blank.
         long[name] = stacked.reindex(place * len(cells) + row).array
-    long["chosen"] = (picked[row] == place).astype(np.int64)
+    if answers:
+        long["chosen"] = (picked[row] == place).astype(np.int64)
 
     # Numbers and letters only say where an alternative stood, so they get no constants of their
     # own, unless None needs something to be measured against.
     constants = none_label is not None or not _are_positions(labels)
     terms = [*[alternative] * constants, *(name for name in grid if name != available)]
     optional = {"unit": unit, "available": available, "none": none_label}
-    long.attrs["arguments"] = {
+    arguments = {
         "formula": write_formula("chosen", terms),
         "task": task or "task",
         "alternative": alternative,
     } | {name: value for name, value in optional.items() if value is not None}
-    long.attrs["notes"] = skipped_answers(
+    notes += skipped_answers(
         [cells.place(int(at)) for at in np.flatnonzero(picked < 0)], len(cells)
     )
+    long.attrs = {"arguments": arguments, "notes": [*reading_notes(cells.frame), *notes]}
     return long
 
 
@@ -145,17 +172,20 @@ def _guess_stems(
     names: list[str], labels: list[str] | None, answers: list[str], has_none: bool
 ) -> list[str]:
     """The attributes' parts of the column names."""
-    counts = Counter(_rest(name, labels or answers, last=True) for name in names)
-    if stems := [stem for stem, count in counts.items() if stem and count > 1]:
-        return stems
+    for parts in [labels] if labels else [answers, without_shared_word(answers)]:
+        counts = Counter(_rest(name, parts, last=True) for name in names)
+        if stems := [stem for stem, count in counts.items() if stem and count > 1]:
+            return stems
+    answers = without_shared_word(answers)
     # The answers are positions, so the names must speak for themselves.
     readings = []
-    if labels is None and answers and all(answer.isdecimal() for answer in answers):
+    if labels is None and all(answer.isdecimal() for answer in answers):
         pairs = [m.groups() for name in names if (m := re.fullmatch(r"(.+)[._ ](.+)", name))]
+        pairs = pairs or [m.groups() for name in names if (m := re.fullmatch(r"(\D+)(\d+)", name))]
         for own in (pairs, [pair[::-1] for pair in pairs]):
             stems = [stem for stem, count in Counter(s for s, _ in own).items() if count > 1]
             found = {label for stem, label in own if stem in stems}
-            if stems and len(found) + has_none >= max(map(int, answers)):
+            if stems and len(found) + has_none >= max(map(int, answers), default=0):
                 if _are_positions(found):
                     return stems
                 readings.append(stems)
@@ -164,14 +194,12 @@ def _guess_stems(
             f"The attributes could be {listing(readings[0])} or {listing(readings[1])}. {_ASK}."
         )
     if not readings:
-        raise DataError(f"Cannot tell the attributes from the columns {listing(names)}. {_ASK}.")
+        raise DataError(
+            f"Cannot tell the attributes from the columns {listing(names)} "
+            + f"and the answers {listing(answers)} " * bool(answers)
+            + f"alone. {_ASK}."
+        )
     return readings[0]
-
-
-def _number(answer: str, choice: str) -> str:
-    """The position in an answer such as `choice2`, under the header `choice`; else the answer."""
-    match = re.fullmatch(rf"{re.escape(choice)}[._ ]?(\d+)", answer, re.IGNORECASE)
-    return match[1] if match else answer
 
 
 def _are_positions(labels: Iterable[str]) -> bool:
@@ -205,24 +233,6 @@ def _in_order(grid: Grid, names: list[str]) -> list[str]:
     label_of = {column: label for columns in grid.values() for label, column in columns.items()}
     labels = list(dict.fromkeys(label_of[name] for name in names if name in label_of))
     return sorted(labels, key=int) if all(label.isdecimal() for label in labels) else labels
-
-
-def _positions(cells: Cells, choice: str, labels: list[str], none: NoneLabel) -> Ints:
-    """Each row's answer as a position from 0, with None last. -1 where it is blank."""
-    codes, found = code_labels(cells.column(choice))
-    answers = [answer.casefold() for answer in keys(found)]
-    known = [label.casefold() for label in [*labels, *[key(none)] * (none is not None)]]
-    named = lookup(known, answers)
-    counted = lookup(map(str, range(1, len(known) + 1)), [_number(a, choice) for a in answers])
-    counted[named == len(labels)] = len(labels)
-    places = counted if (counted >= 0).sum() > (named >= 0).sum() else named
-    picked = recode(codes, places)
-    cause = (
-        f"the answer {{cell}} is not among the alternatives {listing(labels, most=20)}, by name or "
-        "by position from 1" + ". If it means none of them, pass it as none=" * (none is None)
-    )
-    cells.refuse((codes >= 0) & (picked < 0), choice, cause)
-    return picked
 
 
 def _stack(

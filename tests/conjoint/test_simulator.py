@@ -138,8 +138,9 @@ def test_a_probits_elasticity_matches_the_closed_form(probit, products, betas):
     beta = betas(probit)
     sd = np.sqrt(probit.posterior.trace["shared"][0, :, :1])
     assert probit.posterior.shared_names[0] == "error_cov[acme, acme]"
-    z = (beta[..., 0] + 3 * beta[..., 1]) / sd
-    expected = 3 * (norm.pdf(z) * beta[..., 1] / sd).mean(axis=1) / norm.cdf(z).mean(axis=1)
+    assert list(probit.terms) == ["Intercept", "wifi", "price"]
+    z = (beta[..., 0] + beta[..., 1] + 3 * beta[..., 2]) / sd
+    expected = 3 * (norm.pdf(z) * beta[..., 2] / sd).mean(axis=1) / norm.cdf(z).mean(axis=1)
     table = probit.simulator().elasticities(products.loc[["fancy"]])
     assert table.loc[("fancy", "fancy"), "elasticity"] == pytest.approx(expected.mean(), rel=0.02)
 

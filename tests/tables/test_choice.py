@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+from pybnp import fit_choice
 from pybnp.errors import DataError
 
 
@@ -189,3 +190,47 @@ def test_canada(shared, prepare):
     assert table.terms == ("cost", "alt[T.bus]", "alt[T.car]", "alt[T.train]")
     assert len(table.units.ids) == 4324
     assert set(np.diff(table.task_start)) == {2, 3, 4}
+
+
+def test_the_answer_may_stand_in_a_tasks_first_row(shop, prepare, assert_same):
+    shop = shop.assign(brand=[1, 2, 3] * 3 + [1, 2])
+    data = shop.assign(chosen=[1, 0, 0, 2, 0, 0, 3, 0, 0, 1, 0])
+    for rows in (data, data[::-1], data.replace({"chosen": {0: None}})):
+        assert_same(prepare(rows), prepare(shop))
+    with pytest.raises(DataError, match="column 'chosen'"):
+        prepare(shop.assign(chosen=shop.chosen * [2, 0, 0, 0, 3, 0, 0, 0, 1, 1, 0]))
+
+
+def test_rows_are_the_alternatives_where_no_column_names_them(shop, prepare, assert_same):
+    table = prepare(shop, "chosen ~ price", alternative=None)
+    assert table.design[table.chosen, 0].tolist() == [1, 1, 1, 3]
+    assert_same(prepare(shop[::-1], "chosen ~ price", alternative=None), table)
+    new = table.layout.read(pd.DataFrame({"price": [5, 2]}), outcomes=False)
+    assert new.design[np.argsort(new.source_row), 0].tolist() == [5, 2]
+
+
+@pytest.mark.parametrize("odd", ["CAFÉ", "Cafe\u0301", "\uff23afé"])
+def test_spellings_of_a_level_are_one_level(shop, prepare, assert_same, odd):
+    clean = shop.replace({"brand": {"c": "Café"}})
+    data = clean.copy()
+    data.loc[2, ["brand", "city"]] = odd, "East"
+    table = prepare(data, market="city")
+    assert_same(table, prepare(clean, market="city"))
+    new = table.layout.read(data.loc[[2]], outcomes=False)
+    assert new.design.tolist() == [[0, 1, 4]] and list(new.units.markets) == ["east"]
+
+
+def test_case_tells_ids_and_stated_levels_apart(shop, prepare):
+    data = shop.replace({"household": {2: "ab", 10: "AB"}, "brand": {"b": "A"}})
+    table = prepare(data, "chosen ~ C(brand, levels=['a', 'A', 'c'])")
+    assert table.terms == ("brand[T.A]", "brand[T.c]") and len(table.units.ids) == 2
+
+
+def test_separation_gets_a_note():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"task": np.arange(200) // 2, "price": rng.random(200)})
+    data["chosen"] = rng.permuted(np.tile([0, 1], (100, 1)), axis=1).ravel()
+    data["coupon"] = data.chosen * (data.task < 5)
+    (note,) = fit_choice.study(data, "chosen ~ price + coupon", task="task").notes
+    assert "['coupon']" in note and "prior" in note
+    assert not fit_choice.study(data, "chosen ~ price", task="task").notes

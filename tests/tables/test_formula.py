@@ -137,3 +137,27 @@ def test_too_many_terms(formula):
 def test_bad_formulas(formula, message):
     with pytest.raises(DataError, match=message):
         code(formula)
+
+
+@pytest.mark.parametrize(
+    ("formula", "advice"),
+    [
+        ("~ x + x**2", "I(x**2)"),
+        ("~ x^2", "I(x**2)"),
+        ("~ log(x)^3", "I(log(x)**3)"),
+        ("~ I(x^2)", "x ** 2"),
+        ("~ factor(n)", "C(n)"),
+        ("~ x + as.factor(n)", "C(n)"),
+        ("~ x + (1|household)", "unit='household'"),
+        ("~ x + (1 + log(x) || store)", "unit='store'"),
+    ],
+)
+def test_other_spellings_are_told_what_to_write(formula, advice):
+    with pytest.raises(DataError) as error:
+        code(formula)
+    assert advice in str(error.value)
+
+
+def test_a_bar_inside_arithmetic_is_an_or():
+    either = code("~ I(0 + ((x > 1.9) | (z > 1.9))) + I(1 + (x | z) * x)")[1][:, 1]
+    assert_array_equal(either, (DATA.x > 1.9) | (DATA.z > 1.9))

@@ -29,7 +29,8 @@ def test_none_is_added_last_with_a_zero_design(survey, prepare):
 
 
 @pytest.mark.parametrize(
-    ("label", "none"), [("None", "None"), (np.nan, "None"), ("none", True), (0, 0), ("5", 5)]
+    ("label", "none"),
+    [("None", "None"), (np.nan, "None"), ("none", True), ("Neither", True), (0, 0), ("5", 5)],
 )
 def test_rows_for_none_give_the_same_arrays(survey, prepare, assert_same, label, none):
     formula = "chosen ~ brand + center(log(price))"
@@ -38,7 +39,7 @@ def test_rows_for_none_give_the_same_arrays(survey, prepare, assert_same, label,
     assert not table.design[table.task_start[1:] - 1].any()
 
 
-@pytest.mark.parametrize("answer", [4, "None", np.nan])
+@pytest.mark.parametrize("answer", [4, "None", "None of these"])
 def test_none_as_an_answer(survey, prepare, assert_same, answer):
     data = survey.assign(chosen=[*"aaabbb", *[answer] * 5])
     assert_same(prepare(data, none=True), prepare(survey, none=True))
@@ -74,9 +75,9 @@ def test_a_scenario_gets_its_none(survey, prepare):
 
 
 def test_none_is_not_added_beside_an_undeclared_one(survey, prepare):
-    data = with_none_rows(survey, "neither")
+    data = with_none_rows(survey, "d")
     data.loc[:3, "price"] = 0
-    with pytest.raises(DataError, match=r"'neither'.*pass its label"):
+    with pytest.raises(DataError, match=r"'d'.*pass its label"):
         prepare(data, "chosen ~ price", none=True)
 
 
@@ -87,3 +88,47 @@ def test_camera_in_both_forms(shared, prepare, assert_same):
     table = prepare(data, formula, **roles)
     assert_array_equal(table.design, data.iloc[:, 4:])
     assert_same(prepare(data[data.alt < 5], formula, **roles), table)
+
+
+def test_a_blank_is_not_none(survey, prepare):
+    with pytest.raises(DataError, match="column 'chosen': the cell is blank"):
+        prepare(survey.assign(chosen=[*"aaabbb", *[None] * 5]), none=True)
+    with pytest.raises(DataError, match="column 'brand': the cell is blank"):
+        prepare(survey.assign(brand=survey.brand.mask(survey.index == 1)), none=True)
+
+
+def test_none_always_has_a_constant(survey, prepare):
+    for formula in ("chosen ~ price", "chosen ~ 0 + price"):
+        table = prepare(survey, formula, none=True)
+        assert table.terms == ("Intercept", "price")
+        assert_array_equal(table.design[-3:], [[1, 3], [1, 3.5], [0, 0]])
+    assert prepare(survey, "chosen ~ brand:price", none=True).terms[0] == "Intercept"
+
+
+@pytest.mark.parametrize("options", [{}, {"none": True}, {"none": 9}])
+@pytest.mark.parametrize("formula", ["chosen ~ C(code) + price", "chosen ~ code + price"])
+def test_a_concept_of_zeros_is_none(survey, prepare, assert_same, formula, options):
+    survey["code"] = survey.brand.map({"a": 1, "b": 2, "c": 3})
+    data = with_none_rows(survey, "z")
+    data.loc[:3, ["code", "price"]] = 0
+    table = prepare(data, formula, **options)
+    assert_same(table, prepare(survey, formula, none=True))
+    assert_same(table.layout.read(data, outcomes=True), table)
+    assert "taken as None" in table.notes[0]
+    assert prepare(data, formula, none=False).layout.columns.none_label is None
+
+
+def test_a_base_product_and_a_free_one_are_not_none(shop, prepare):
+    data = shop.assign(b=shop.brand == "b", c=shop.brand == "c")
+    assert prepare(data, "chosen ~ b + c").terms == ("b", "c")
+    free = shop.assign(price=shop.price.mask(shop.brand == "a", 0))
+    assert prepare(free, "chosen ~ price").terms == ("price",)
+
+
+def test_none_is_advised_only_where_it_may_be_meant(shop, prepare):
+    many = pd.concat([shop.assign(household=shop.household + 20 * n) for n in range(10)])
+    skipped = many.assign(chosen=many.chosen.mask((many.household == 2) & (many.trip == 1), 0))
+    for data in (skipped, shop.assign(chosen=[*"aaabbbccc", "x", "x"])):
+        with pytest.raises(DataError) as error:
+            prepare(data)
+        assert "none=" not in str(error.value)

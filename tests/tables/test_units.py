@@ -72,9 +72,11 @@ def test_covariates_from_a_file(tmp_path):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        (PEOPLE.head(3), "no row .* for unit '4'"),
+        (PEOPLE.assign(id=[1, 2, 3, "004"]), "no row .* for unit '4'.*'004'"),
+        (PEOPLE.assign(id=[5, 6, 7, 8]), "no row .* for unit '1'"),
         (PEOPLE.iloc[[0, 1, 2, 3, 1]], "more than one row .* for unit '2'"),
-        (PEOPLE.assign(age=[1, 2, None, 4]), "unit 3, column 'age': the cell is blank"),
+        (PEOPLE.assign(age=[1, 2, "old", 4]), "unit 3, column 'age': 'old' is not a number"),
+        (PEOPLE.assign(age=None), "'age' is blank for every unit"),
         (PEOPLE.assign(age=5), "'age' is constant across units"),
         (PEOPLE.assign(area="n"), "'area' is constant across units"),
         (PEOPLE.assign(born=2000 - PEOPLE.age), "'born' is collinear with 'age' across"),
@@ -101,3 +103,27 @@ def test_covariates_of_new_data():
         read(layout, {"id": [3, 9]})
     wider = prepare(pd.concat([PEOPLE[["id", "age"]], extra])).layout
     assert_allclose(read(wider, {"id": [9]}), [[0]])
+
+
+def test_units_with_blank_covariates_stand_at_the_average():
+    people = pd.DataFrame({"id": range(8), "age": [20, 30, 70, 40] + [None] * 4})
+    people["area"] = ["n", "s", "s", None, None, None, "n", None]
+    data = pd.concat([people, people.assign(age=None)]).assign(y=np.arange(16.0))
+    tables = [prepare(given, data) for given in (["age", "area"], people.drop(index=[4, 5, 7]))]
+    for table in tables:
+        units, centre = table.units, table.layout.units.covariates.centre
+        assert units.covariate_names == ("age", "area[T.s]", "blank(age)", "blank(area)")
+        raw = units.covariates * units.covariate_scale + centre
+        assert_allclose(
+            raw[[0, 3, 6, 7]],
+            [[20, 0, 0, 0], [40, 0.5, 0, 1], [40, 0, 1, 0], [40, 0.5, 1, 1]],
+            atol=1e-12,
+        )
+        assert "Of 8 units" in table.notes[0] and "'age' for 4, 'area' for 4" in table.notes[0]
+        new = table.layout.read(pd.DataFrame({"id": [3, 6, 99]}), outcomes=False).units
+        assert_allclose(new.covariates, units.covariates[[3, 6, 7]], atol=1e-12)
+
+
+def test_columns_that_are_blank_together_share_a_flag():
+    people = pd.DataFrame({"id": [1, 2, 3], "age": [20, 30, 70], "area": list("nsn")})
+    assert prepare(people).units.covariate_names[2:] == ("blank(age, area)",)

@@ -109,3 +109,53 @@ def test_an_answer_may_repeat_its_columns_name():
     wide = pd.DataFrame({"choice": [2, 1], "price1": [24, 30], "price2": [40, 32]})
     spelt = wide.assign(choice=["choice2", "Choice 1"])
     pd.testing.assert_frame_equal(*(bnp.read_wide(own, choice="choice") for own in (wide, spelt)))
+
+
+def picks(answers, labels, **options):
+    columns = {f"{name}_{label}": 1 for name in ("fee", "time") for label in labels}
+    data = pd.DataFrame({"y": answers, **options.pop("first", {}), **columns})
+    long = bnp.read_wide(data, choice="y", attributes=["fee", "time"], **options)
+    return long.loc[long["chosen"] == 1, "alternative"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("answers", "labels", "options", "expected"),
+    [
+        (["Option B", "option A"], "AB", {}, ["B", "A"]),
+        (["Concept 2", "None of these"], "12", {"none": True}, ["2", "None"]),
+        ([1, 2], ["alt2", "alt1"], {}, ["alt1", "alt2"]),
+        ([1, 2], "012", {}, ["1", "2"]),
+        ([3, 1], ["10", "20", "30"], {}, ["30", "10"]),
+        ([0, 1], ["bus", "car"], {"alternatives": {1: "bus", 0: "car"}}, ["car", "bus"]),
+        ([1, 9], "AB", {"alternatives": {1: "B", 2: "A", 9: None}}, ["B", "None"]),
+        ([2, -99, 1], "AB", {"missing": -99}, ["B", "A"]),
+    ],
+)
+def test_answers_are_matched_by_name_number_or_code(answers, labels, options, expected):
+    assert picks(answers, labels, **options) == expected
+
+
+@pytest.mark.parametrize(
+    ("answers", "labels", "options"),
+    [
+        ([1, 2], ["bus", "car"], {"first": {"on_car": 1, "on_bus": 1}, "available": "on"}),
+        ([1, 2], "BA", {}),
+        ([0, 1, 2], "ABC", {}),
+        ([1, 2, 3], "012", {}),
+        ([1, 2, 3], "012", {"none": True}),
+        ([1, 2], "12", {"alternatives": [2, 1]}),
+        ([1, 2] * 20 + [3], "AB", {}),
+    ],
+)
+def test_two_readings_are_put_to_the_user(answers, labels, options):
+    with pytest.raises(DataError, match=r"alternatives=\{code") as error:
+        picks(answers, labels, **options)
+    assert "none=" not in str(error.value)
+
+
+@pytest.mark.parametrize("choice", [None, "choice"])
+def test_rows_to_predict_need_no_answers(choice):
+    data = wide("{name}_{label}", "ABC").assign(choice=None)
+    long = bnp.read_wide(data, choice=choice, unit="id", attributes=["price", "price_cut"])
+    np.testing.assert_array_equal(long["price"], PRICES.ravel())
+    assert "chosen" not in long
