@@ -1,7 +1,7 @@
 """Tables of points for a density: each row is a unit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from pybnp.tables.formula import MAX_TERMS
 from pybnp.tables.ids import code_labels
 from pybnp.tables.order import content_order
 from pybnp.tables.rank import Span
-from pybnp.tables.read import Data, as_frame
+from pybnp.tables.read import Data, as_frame, reading_notes
 from pybnp.tables.units import UnitLayout, Units, learn_units
 
 
@@ -68,7 +68,8 @@ def prepare_points(
     unit_layout, units = learn_units(
         cells, cells.rows, frame.index.to_flat_index(), market, source, lasting_ids=False
     )
-    return _table(PointLayout(names, unit_layout), frame, values, units)
+    table = _table(PointLayout(names, unit_layout), frame, values, units)
+    return replace(table, notes=reading_notes(frame) + unit_layout.notes(units))
 
 
 def _values(cells: Cells, names: Sequence[str]) -> Floats:
