@@ -10,6 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from pybnp.arrays import Floats, Ints
+from pybnp.kernel_cache import follow_imports
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -35,9 +36,11 @@ def inlined(function: Function) -> Function:
 
 def _compiled(function: Function, options: dict[str, Any]) -> Function:
     try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
+        dispatcher = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
         return cast(Function, numba.njit(**options)(function))
+    follow_imports(dispatcher)
+    return cast(Function, dispatcher)
 
 
 @inlined
