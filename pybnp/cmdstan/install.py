@@ -78,8 +78,12 @@ def _download(folder: Path, cancel: threading.Event | None) -> None:
             f"Installing CmdStan needs {_NEEDED_BYTES / 1e9:.1f} GB, and {folder.parent} has "
             f"{free / 1e9:.1f} GB free. Free some space, or set PYBNP_CACHE to another folder."
         )
+    # A mirror's address may hold a password, so it is never printed.
+    source = (
+        "the mirror in PYBNP_CONDA_MIRROR" if os.getenv("PYBNP_CONDA_MIRROR") else "conda-forge"
+    )
     announce(
-        f"installing CmdStan {VERSION} and a C++ compiler from conda-forge into {folder} "
+        f"installing CmdStan {VERSION} and a C++ compiler from {source} into {folder} "
         "(once; about 200 MB to download, 1 GB on disk)"
     )
     # -P keeps this package's modules from shadowing those that the script imports.
@@ -88,9 +92,10 @@ def _download(folder: Path, cancel: threading.Event | None) -> None:
         run(Path(sys.executable), arguments, cancel=cancel)
     except ToolchainError as error:
         raise ToolchainError(
-            f"Could not install CmdStan {VERSION} from conda-forge. Check the network connection "
-            "and any proxy (HTTPS_PROXY) and try again, or set CMDSTAN to a CmdStan that you "
-            f"installed yourself.\n{error}"
+            f"Could not install CmdStan {VERSION} from {source}. Check the network connection "
+            "and any proxy (HTTPS_PROXY) and try again, set PYBNP_CONDA_MIRROR to your site's "
+            "mirror of conda-forge, or set CMDSTAN to a CmdStan that you installed yourself.\n"
+            + re.sub(r"(?<=://)[^/\s]*@", "", str(error))
         ) from error
     finally:
         shutil.rmtree(downloads, ignore_errors=True)
