@@ -3,16 +3,15 @@
 import os
 import signal
 import sys
-import threading
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
 from pybnp.cli.exits import Exit
 from pybnp.cli.parser import make_parser
 from pybnp.errors import ToolchainError
+from pybnp.interrupts import interruptible
 
 _FILE_OPTIONS = (
     ' In a study file, write the table as { path = "...", decimal = ",", sheet = "..." }. '
@@ -25,7 +24,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = make_parser().parse_args(arguments)
     module, name = options.run.split(":")
     try:
-        with _stoppable(), warnings.catch_warnings():
+        # A scheduler's SIGTERM clears up as Ctrl-C does.
+        with interruptible(signal.SIGTERM), warnings.catch_warnings():
             warnings.showwarning = _show_warning
             code = getattr(import_module(f"pybnp.cli.{module}"), name)(options)
             sys.stdout.flush()
@@ -61,16 +61,3 @@ def _explained(error: Exception) -> tuple[str, Exit]:
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     print(f"pybnp: warning: {message}", file=sys.stderr)
-
-
-@contextmanager
-def _stoppable() -> Iterator[None]:
-    """A scheduler's SIGTERM clears up as Ctrl-C does."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)

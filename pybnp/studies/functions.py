@@ -2,15 +2,20 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Generic, TypeVar, get_args
 
 import pandas as pd
 
 from pybnp.engines.settings import Settings
+from pybnp.interrupts import interruptible
 from pybnp.results.fit import Fit
 from pybnp.studies.study import Study
+from pybnp.tables.covariates import covariate_source
+from pybnp.tables.read import to_pandas
 
 F = TypeVar("F", bound=Fit)
 
@@ -30,17 +35,29 @@ class FitFunction(Generic[F]):
 
     def __call__(self, *arguments: Any, **options: Any) -> F:
         settings = Settings(**{name: options.pop(name) for name in self._shared if name in options})
-        return self.study(*arguments, **options).fit(settings)
+        with interruptible():
+            return self.study(*arguments, **options).fit(settings)
 
     def study(self, *arguments: Any, **options: Any) -> Study[F]:
         """Check and prepare the data, and stop short of sampling."""
-        study = self._prepare(*arguments, **options)
+        bound = self._own.bind(*arguments, **options)
+        for name in {"data", "unit_covariates"} & set(bound.arguments):
+            bound.arguments[name] = _as_table(name, bound.arguments[name])
+        study = self._prepare(*bound.args, **bound.kwargs)
         given = {
             # The user may go on to edit a frame, and a refit must see it as it was.
             name: value.copy() if isinstance(value, pd.DataFrame) else value
-            for name, value in self._own.bind(*arguments, **options).arguments.items()
+            for name, value in bound.arguments.items()
         }
         return replace(study, function=self._prepare.__name__, arguments=given)
 
     def __reduce__(self) -> str:
         return self._prepare.__name__
+
+
+def _as_table(name: str, given: Any) -> Any:
+    """Any table as a DataFrame or a Path, which a fit's specification knows to leave out."""
+    source = covariate_source(given) if name == "unit_covariates" else to_pandas(given)
+    if isinstance(source, str | os.PathLike):
+        return Path(source)
+    return source if isinstance(source, pd.DataFrame) else given
