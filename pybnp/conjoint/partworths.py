@@ -60,7 +60,7 @@ def partworths(
         labels.append(("None", key(none)))
         blocks.append(-reference)
     index, contrasts = _level_index(labels), np.vstack(blocks).T
-    if per_respondent(by):
+    if per_respondent(by, level):
         return pd.DataFrame(fit.posterior.unit_means @ contrasts, fit.units.ids, index)
     groups = Groups(fit, by)
     means: Any
@@ -90,7 +90,7 @@ def importances(
         # An interaction alone may leave no range at all.
         return (ranges / ranges.sum(axis=0).clip(1e-300)).T
 
-    if per_respondent(by):
+    if per_respondent(by, level):
         total, count = np.zeros((len(fit.units.ids), len(index))), 0
         for _, coefficients in coefficient_draws(fit):
             total, count = total + shares(coefficients), count + 1
@@ -135,7 +135,7 @@ def willingness_to_pay(
     def worth(gain: Floats, coefficients: Floats) -> Floats:
         return gain / np.maximum(coefficients @ loss, floor)[:, None]
 
-    if per_respondent(by):
+    if per_respondent(by, level):
         means = fit.posterior.unit_means
         return pd.DataFrame(worth(means @ gains, means), fit.units.ids, index)
     groups = Groups(fit, by)

@@ -20,8 +20,11 @@ By = str | pd.Series | None
 DRAWS = 400
 
 
-def per_respondent(by: By) -> bool:
-    return isinstance(by, str) and by in ("respondent", "unit")
+def per_respondent(by: By, level: float = 0.95) -> bool:
+    each = isinstance(by, str) and by in ("respondent", "unit")
+    if each and level != 0.95:
+        raise ValueError(f"by={by!r} gives means without intervals, so level does not apply.")
+    return each
 
 
 def used_draws(fit: Fit, count: int = DRAWS) -> Ints:

@@ -55,7 +55,7 @@ class FunnelFit(PredictiveFit):
         self,
         data: Data,
         *,
-        horizon: float = 30,
+        horizon: float | None = None,
         as_of: Moment | None = None,
         kind: Kind = "moves",
         history: Data | None = None,
@@ -65,9 +65,10 @@ class FunnelFit(PredictiveFit):
         """For each row, with its index: `mean`, `lower`, `upper`, `basis`, `status` and `age`.
 
         Given how long the lead has waited by `as_of`, `kind` asks for its chance that it "moves"
-        within `horizon` more days (`inf` for ever), its chance of reaching the "end", or the
-        median further "days" if it moves. A lost lead's chances are 0. A row that has moved has 1
-        for its own stage. Neither has days. A row with no entry, or a later one, has age 0.
+        within `horizon` more days (30 by default, `inf` for ever), its chance of reaching the
+        "end", or the median further "days" if it moves. A lost lead's chances are 0. A row that has
+        moved has 1 for its own stage. Neither has days. A row with no entry, or a later one, has
+        age 0.
         """
         fit = self.at(as_of)
         table = fit.layout.read(data, outcomes=False, unit_covariates=unit_covariates)
@@ -78,7 +79,7 @@ class FunnelFit(PredictiveFit):
         self,
         data: Data | None = None,
         *,
-        horizon: float = 30,
+        horizon: float | None = None,
         as_of: Moment | None = None,
         by: Literal["moves", "end"] = "moves",
         value: str | None = None,
@@ -217,6 +218,8 @@ class FunnelFit(PredictiveFit):
                 "Pass the leads as data. A fit has its own only until it is saved, and only for "
                 "its own as_of."
             )
+        if data is None and unit_covariates is not None:
+            raise ValueError("unit_covariates describes the units of data, so pass that too.")
         names, given = self.layout.columns, self.study.arguments["data"] if data is None else data
         needed: Sequence[str | None] = [names.lead, *self.layout.coding.columns, extra]
         optional = [*vars(names).values(), *self.layout.units.columns]
@@ -235,7 +238,7 @@ class FunnelFit(PredictiveFit):
         self,
         table: LeadTable,
         kind: Kind,
-        horizon: float,
+        horizon: float | None,
         history: Data | None,
         unit_covariates: Data | None,
         level: float,
@@ -243,6 +246,9 @@ class FunnelFit(PredictiveFit):
         """`predict`, in the order of a prepared table."""
         if kind not in ("moves", "end", "days"):
             raise ValueError(f"kind must be 'moves', 'end' or 'days', not {kind!r}.")
+        if horizon is not None and kind != "moves":
+            raise ValueError(f"horizon applies only to 'moves', and {kind!r} looks ahead for ever.")
+        horizon = 30 if horizon is None else horizon
         check_horizon(horizon)
         source = self.unit_source(table.units, history, unit_covariates)
         unsettled = ~table.lost if kind == "end" else ~table.lost & ~table.moved

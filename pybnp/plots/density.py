@@ -64,6 +64,8 @@ def plot_density(
         raise TypeError("truth must be a simulation's truth, or a function of a table of terms.")
     if joint and len(names) != 2:
         raise ValueError(f"joint=True takes exactly two terms, not {names}.")
+    if joint and level != 0.95:
+        raise ValueError("joint=True draws contours without a band, so level does not apply.")
     if fit.posterior.mixture.covariance == "none":
         if joint or truth is not None or places != [None]:
             raise ValueError(

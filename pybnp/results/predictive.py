@@ -78,6 +78,11 @@ class PredictiveFit(Fit):
         The units are the fitted ones or, given a `history`, the new units in it.
         """
         if history is None:
+            if unit_covariates is not None:
+                raise ValueError(
+                    "unit_covariates describes the new units of a history, so pass that too. "
+                    "Covariates shift coefficients, and alone say nothing of a unit's segment."
+                )
             return super().memberships(probabilities=probabilities)
         ids, earlier = self._history(history, unit_covariates)
         of_component = self.segmentation.found.of_component

@@ -136,6 +136,8 @@ def test_a_loaded_fit_answers_given_the_leads(fit, seen, tmp_path):
     ("call", "message"),
     [
         (lambda fit, rows: fit.predict(rows, horizon=0), "positive number of days"),
+        (lambda fit, rows: fit.predict(rows, kind="end", horizon=9), "applies only to 'moves'"),
+        (lambda fit, rows: fit.stages(unit_covariates=rows), "pass that too"),
         (lambda fit, rows: fit.predict(rows, kind="when"), "kind must be"),
         (lambda fit, rows: fit.predict(rows, as_of=400), "both dates"),
         (lambda fit, rows: fit.call_list(as_of="2023-06-01"), "Pass the leads"),
