@@ -70,6 +70,8 @@ def compare(
         progress: Whether refits show a progress bar.
     """
     _check_arguments(fits, target, holdout, method, folds, within)
+    if holdout is None and unit_covariates is not None:
+        raise ValueError("unit_covariates describes the units of a holdout, so pass that too.")
     settings = {name: refit_settings(fit, seed, refit or {}) for name, fit in fits.items()}
     columns = id_columns(fits, target, unit, market)
     frame = fitted_frame(fits, data, [columns.unit, columns.market])

@@ -65,6 +65,8 @@ class DensityFit(Fit):
         The points are the fitted ones or the rows of `data`, in their order and with their index.
         """
         if data is None:
+            if unit_covariates is not None:
+                raise ValueError("unit_covariates describes the points of data, so pass that too.")
             return super().memberships(probabilities=probabilities)
         table = self.layout.read(data, unit_covariates)
         of_component = self.segmentation.found.of_component
