@@ -30,10 +30,10 @@ from pybnp.studies.regression import ProbitFit
 _FUNNEL_ROWS = 3000
 
 
-def particulars(fit: Any) -> list[Section]:
+def particulars(fit: Any, name_units: bool = False) -> list[Section]:
     """What this kind of model has to say beyond its coefficients."""
     if isinstance(fit, RatesFit):
-        return [_rates(fit)]
+        return [_rates(fit, name_units)]
     if isinstance(fit, FunnelFit):
         return [_funnel(fit)]
     if isinstance(fit, ChoiceFit):
@@ -108,8 +108,8 @@ def _funnel(fit: FunnelFit) -> Section:
     else:
         try:
             return Section("Stages and activities", _lead_averages(fit))
-        except (OSError, DataError) as error:
-            why = f"the leads could not be read again ({error})"
+        except (OSError, DataError):  # The error would name a file or a lead.
+            why = "the leads could not be read again"
     text = (
         f"Chances and days by stage are averages over leads, and {why}. Pass them to stages(), "
         "moving_on() and moving_faster(). The table shows the coefficients behind them."
@@ -156,7 +156,7 @@ def _with_fewer_leads(fit: FunnelFit) -> tuple[FunnelFit, str]:
     return fewer, f"The averages use a random {kept.sum():,} of the {len(kept):,} rows."
 
 
-def _rates(fit: RatesFit) -> Section:
+def _rates(fit: RatesFit, name_units: bool) -> Section:
     mean = fit.coefficients()
     small = mean["mean"].iloc[0]
     decimals = int(np.clip(-np.floor(np.log10(small)), 1, 6))
@@ -165,7 +165,7 @@ def _rates(fit: RatesFit) -> Section:
         return percent(rate, decimals)
 
     overall = {"Mean": estimates(mean, write), "Spread": estimates(fit.spread(), write)}
-    rates, note = _ranked(fit)
+    rates, note = _ranked(fit, name_units)
     columns: dict[str, list[Cell] | list[str]] = {
         "Successes": [f"{count:,}" for count in rates["successes"]],
         "Trials": [f"{count:,}" for count in rates["trials"]],
@@ -191,9 +191,11 @@ def _rates(fit: RatesFit) -> Section:
     )
 
 
-def _ranked(fit: RatesFit) -> tuple[pd.DataFrame, str]:
+def _ranked(fit: RatesFit, name_units: bool) -> tuple[pd.DataFrame, str]:
     """The units by falling rate. Of very many, both ends matter, and the middle is left out."""
     rates, half = fit.rates().sort_values("mean", ascending=False, kind="stable"), MOST_ROWS // 2
+    if not name_units:
+        rates.index = pd.RangeIndex(1, len(rates) + 1, name="rank")
     if len(rates) <= MOST_ROWS:
         return rates, ""
     note = f"These are the {half} highest and the {half} lowest of {len(rates):,} units."

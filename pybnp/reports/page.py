@@ -13,21 +13,25 @@ from pybnp.reports.method import method, subject
 from pybnp.reports.models import particulars
 from pybnp.results.fit import Fit
 from pybnp.storage.atomic import FilePath, atomic_path
+from pybnp.storage.privacy import shareable
 
 
-def write_report(fit: Any, path: FilePath, overwrite: bool = False) -> None:
+def write_report(
+    fit: Any, path: FilePath, overwrite: bool = False, name_units: bool = False
+) -> None:
     """Write the report of any fit, fresh or loaded. An existing file is kept unless `overwrite`."""
     # Entering first refuses a bad path before any plot is drawn.
     with atomic_path(path, overwrite) as temporary:
-        temporary.write_bytes(render(fit).encode(errors="replace"))
+        temporary.write_bytes(render(fit, name_units).encode(errors="replace"))
 
 
-def render(fit: Any) -> str:
+def render(fit: Any, name_units: bool = False) -> str:
     """The page's HTML."""
+    fit = shareable(fit, name_units)
     with warnings.catch_warnings():
         # A label that no installed font can draw is still in the tables, in the browser's fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        sections = [section for section in _sections(fit) if section.blocks]
+        sections = [section for section in _sections(fit, name_units) if section.blocks]
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(lambda name: _resource(name).decode()),
         autoescape=True,
@@ -44,11 +48,11 @@ def _resource(name: str) -> bytes:
     return resources.files("pybnp.reports").joinpath(name).read_bytes()
 
 
-def _sections(fit: Any) -> list[Section]:
+def _sections(fit: Any, name_units: bool) -> list[Section]:
     sections = [Section("Notes", [Text(note, caution=True) for note in fit.notes])]
     if isinstance(fit, Fit):
         sections += [population.segments(fit), population.markets(fit), population.means(fit)]
         sections += [*particulars(fit), population.differences(fit)]
     else:
-        sections += particulars(fit)
+        sections += particulars(fit, name_units)
     return [*sections, checks(fit), method(fit)]

@@ -14,9 +14,12 @@ class Outputs:
     plot_autocorrelation = chains.plot_autocorrelation
     plot_running_quantiles = chains.plot_running_quantiles
 
-    def report(self, path: FilePath, overwrite: bool = False) -> None:
-        """Write one self-contained HTML page: the verdict, the results, plots and the method."""
-        import_module("pybnp.reports.page").write_report(self, path, overwrite)
+    def report(self, path: FilePath, overwrite: bool = False, *, name_units: bool = False) -> None:
+        """Write one self-contained HTML page: the verdict, the results, plots and the method.
+
+        It names no unit, respondent or lead unless `name_units`.
+        """
+        import_module("pybnp.reports.page").write_report(self, path, overwrite, name_units)
 
     def save(self, path: FilePath, overwrite: bool = False) -> None:
         """Write one NetCDF file, which `pybnp.load` and ArviZ open."""

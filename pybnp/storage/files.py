@@ -11,6 +11,7 @@ from pybnp.errors import DataError
 from pybnp.storage import netcdf
 from pybnp.storage.atomic import FilePath
 from pybnp.storage.classes import fit_classes, stored_classes
+from pybnp.storage.privacy import shareable
 
 _HOLDS = "a fit"
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "xarray", "arviz-stats")
@@ -20,6 +21,7 @@ def save(fit: Any, path: FilePath, overwrite: bool = False) -> None:
     """Write a fit atomically. An existing file raises `FileExistsError` unless `overwrite`."""
     if type(fit) not in fit_classes().values():
         raise TypeError(f"Only pybnp's own fits can be saved, not a {type(fit).__name__}.")
+    fit = shareable(fit)
     tree, specification = _portable(fit.to_arviz()), fit.specification
     versions = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
     tree.attrs = {

@@ -14,6 +14,7 @@ import pybnp
 from pybnp.errors import DataError
 from pybnp.paths import user_path
 from pybnp.storage.atomic import FilePath, atomic_path
+from pybnp.storage.integrity import is_whole, seal
 from pybnp.storage.migrations import FORMAT, upgraded
 from pybnp.storage.values import Encoder, decode
 
@@ -52,6 +53,8 @@ def write(
         # HDF5 does not recover from a full disk, so it writes to memory and we write the file.
         image = io.BytesIO()
         tree.to_netcdf(image, engine="h5netcdf")
+        image.seek(0, io.SEEK_END)
+        image.write(seal(image.getbuffer()))
         temporary.write_bytes(image.getbuffer())
 
 
@@ -66,6 +69,9 @@ def read(path: FilePath, holds: str, classes: Mapping[str, type]) -> Any:
     foreign = DataError(f"{file.name} is not {holds} that pybnp saved.")
     if not _SIGNATURE.startswith(start):
         raise foreign
+    damaged = DataError(f"{file.name} is cut short or damaged. Copy it again, or make it again.")
+    if not is_whole(file, _GROUP):
+        raise damaged
     try:
         with xr.open_dataset(file, engine="h5netcdf", decode_cf=False, phony_dims="sort") as root:
             header = dict(root.attrs)
@@ -81,9 +87,7 @@ def read(path: FilePath, holds: str, classes: Mapping[str, type]) -> Any:
     except (DataError, MemoryError):
         raise
     except Exception as error:  # HDF5 has an error for each part that can be damaged.
-        raise DataError(
-            f"{file.name} is cut short or damaged. Copy it again, or make it again."
-        ) from error
+        raise damaged from error
     try:
         return decode(upgraded(contents, arrays, version), arrays, classes)
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:

@@ -109,7 +109,7 @@ def test_importances_by_segment_stay_in_their_rows():
 
 
 def test_of_many_rates_both_ends_are_listed():
-    fit, made = small_fits.rates()[1], page(small_fits.rates)
+    fit, made = small_fits.rates()[1], Page(render(small_fits.rates()[1], name_units=True))
     rates = fit.rates()
     assert "250 highest and the 250 lowest of 600" in made.text
     for unit in (rates["mean"].idxmax(), rates["mean"].idxmin()):

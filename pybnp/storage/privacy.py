@@ -1,0 +1,45 @@
+"""A fit as it may be passed on: its notes name no unit, and its arguments no file."""
+
+import re
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from pybnp.tables.covariates import covariate_source
+
+# Notes are plain text, which may come from an older fit or through a file, so the lists of ids
+# are found by the words before them. A new note that lists ids needs its pattern here.
+_LISTS = [
+    (re.compile(pattern, re.DOTALL), rest)
+    for pattern, rest in (
+        (r"^([\d,]+ leads? .*?): ['\"].*", r"\1."),
+        (r"^(Dropped for an exit before the entry): .*", r"\1: some leads."),
+        (r"^(Left out .*? tasks, which have no answer): .*", r"\1."),
+        (r"^These (respondents have no answers and are left out): .*", r"Some \1."),
+        (r"^(.*? units always chose None) \(.*\)\.", r"\1."),
+    )
+]
+
+
+def without_ids(note: str) -> str:
+    """The note without the units, respondents or leads that it lists."""
+    for pattern, rest in _LISTS:
+        note = pattern.sub(rest, note)
+    return note
+
+
+def shareable(fit: Any, name_units: bool = False) -> Any:
+    """A copy of the fit that shares its draws."""
+    fit, arguments = copy(fit), dict(fit.specification.arguments)
+    given = arguments.get("unit_covariates")
+    if isinstance(given, pd.Series) or (
+        isinstance(given, str) and covariate_source(given) is given
+    ):
+        arguments["unit_covariates"] = "a table"
+    fit.specification = replace(fit.specification, arguments=arguments)
+    if not name_units:
+        name = "data_notes" if hasattr(fit, "data_notes") else "notes"
+        setattr(fit, name, tuple(map(without_ids, getattr(fit, name))))
+    return fit
