@@ -89,6 +89,16 @@ def make_parser() -> argparse.ArgumentParser:
     )
     collect.add_argument("folder", type=Path, metavar="DIR", help="where run.sh has finished")
 
+    report = command(
+        "report",
+        "results:report",
+        "write the report, the summary and the tables again from a saved fit",
+        "Files that are already there are kept, unless you pass --overwrite.",
+    )
+    report.add_argument("fit", type=Path, metavar="FIT", help="a saved fit, or its folder")
+    report.add_argument("--out", type=Path, metavar="DIR", help="by default, the folder of FIT")
+    report.add_argument("--name-units", action="store_true", help="name units in a report of rates")
+
     predict = command(
         "predict",
         "predict:predict",
@@ -106,9 +116,9 @@ def make_parser() -> argparse.ArgumentParser:
 
     for own in (fit, export, simulate):
         own.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write")
-    for own in (fit, export, collect, predict, simulate):
+    for own in (fit, export, collect, report, predict, simulate):
         own.add_argument("--overwrite", action="store_true", help="replace existing results")
-    for own in (demo, fit, export, collect):
+    for own in (demo, fit, export, collect, report):
         own.add_argument("--quiet", action="store_true", help="print no progress and no tables")
     return parser
 
@@ -116,7 +126,7 @@ def make_parser() -> argparse.ArgumentParser:
 def _predict_arguments(predict: argparse.ArgumentParser) -> None:
     add = predict.add_argument
     add("fit", type=Path, metavar="FIT", help="a saved fit, or a folder that holds fit.nc")
-    add("data", type=Path, metavar="DATA", help="the new rows: CSV, Excel or Parquet")
+    add("data", type=Path, metavar="DATA", help="the new rows: CSV, Excel, Parquet or the like")
     add("--out", type=Path, metavar="FILE", help="a CSV file; by default, standard output")
     add("--history", type=Path, metavar="FILE", help="earlier rows of new units")
     add("--unit-covariates", type=Path, metavar="FILE", help="a row for each new unit")

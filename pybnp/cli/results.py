@@ -1,12 +1,13 @@
-"""`pybnp fit`, `export` and `collect`: from a study file to a folder of results."""
+"""`pybnp fit`, `export`, `collect` and `report`: from a study file to a folder of results."""
 
 import shlex
 import sys
 import warnings
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from pybnp.errors import ConvergenceWarning
 from pybnp.storage import export as exports
 from pybnp.storage.atomic import write_text
 from pybnp.storage.csv_files import write_csv
+from pybnp.storage.files import load
 
 FIT = "fit.nc"
 _REPORT, _SUMMARY = "report.html", "summary.txt"
@@ -68,6 +70,23 @@ def collect(options: Namespace) -> Exit:
     return _deliver(fitted, options.folder, options, longer)
 
 
+def report(options: Namespace) -> Exit:
+    saved = options.fit / FIT if options.fit.is_dir() else options.fit
+    fitted, folder = load(saved), options.out or saved.parent
+    refuse_existing([folder / name for name in _FILES if name != FIT], True, [saved])
+    make_writable(folder)
+    written = _write_results(fitted, folder, options.overwrite, options.name_units, keep=True)
+    if hasattr(fitted, "call_list") and not (folder / "call_list.csv").exists():
+        warnings.warn("A saved fit holds no leads, so there is no call_list.csv.", stacklevel=1)
+    if not written:
+        raise FileExistsError(
+            f"The results are already in {folder}. Pass --overwrite to redo them."
+        )
+    if not options.quiet:
+        print(f"Wrote {', '.join(written)} to {folder}")
+    return _verdict(fitted, "Fit it again with more draws, or try a simpler model")
+
+
 def _settings(read: StudyFile, options: Namespace) -> Settings:
     """Progress bars are for a terminal, not a log."""
     shown = read.settings.progress and not options.quiet and sys.stderr.isatty()
@@ -82,16 +101,36 @@ def _verdict_comes_later() -> Iterator[None]:
 
 
 def _deliver(fitted: Any, folder: Path, options: Namespace, advice: str) -> Exit:
-    summary, tables = fitted.summary(), dict(_tables(fitted))
-    write_text(f"{summary}\n", folder / _SUMMARY, options.overwrite)
-    for name, table in tables.items():
-        write_csv(table, folder / f"{name}.csv", options.overwrite)
-    fitted.report(folder / _REPORT, options.overwrite)
+    try:
+        written = _write_results(fitted, folder, options.overwrite)
+    except OSError as error:
+        again = f"pybnp report {shlex.quote(str(folder))}" + " --overwrite" * options.overwrite
+        raise OSError(f"{error} The fit is saved, and `{again}` writes the rest.") from error
     if not options.quiet:
-        print(f"{summary}\n\nWrote {FIT}, {_REPORT} and {len(tables)} tables to {folder}")
+        count = sum(name.endswith(".csv") for name in written)
+        print(f"{fitted.summary()}\n\nWrote {FIT}, {_REPORT} and {count} tables to {folder}")
     for name in _TABLES:
-        if name not in tables and (folder / f"{name}.csv").exists():
+        if f"{name}.csv" not in written and (folder / f"{name}.csv").exists():
             warnings.warn(f"{folder / name}.csv is not from this fit.", stacklevel=1)
+    return _verdict(fitted, advice)
+
+
+def _write_results(
+    fitted: Any, folder: Path, overwrite: bool, name_units: bool = False, keep: bool = False
+) -> list[str]:
+    """Write all but the fit, and return the names. With `keep`, existing files are passed over."""
+    writers: dict[str, Callable[..., None]] = {
+        _SUMMARY: partial(write_text, f"{fitted.summary()}\n"),
+        **{f"{name}.csv": partial(write_csv, table) for name, table in _tables(fitted)},
+        _REPORT: partial(fitted.report, name_units=name_units),
+    }
+    names = [name for name in writers if overwrite or not (keep and (folder / name).exists())]
+    for name in names:
+        writers[name](folder / name, overwrite)
+    return names
+
+
+def _verdict(fitted: Any, advice: str) -> Exit:
     if fitted.diagnostics.converged:
         return Exit.DONE
     failures = "; ".join(fitted.diagnostics.failures)
@@ -107,7 +146,7 @@ def _tables(fitted: Any) -> Iterator[tuple[str, pd.DataFrame]]:
         "covariate_effects": bool(getattr(fitted.units, "covariate_names", ())),
         "markets": markets != "same",
         "market_types": markets == "types",
-        "call_list": hasattr(fitted, "call_list") and _has_open_leads(fitted.study.table),
+        "call_list": hasattr(fitted, "call_list") and _has_open_leads(fitted.study),
     }
     yield "diagnostics", fitted.diagnostics.table
     for name in _TABLES:
@@ -115,5 +154,5 @@ def _tables(fitted: Any) -> Iterator[tuple[str, pd.DataFrame]]:
             yield name, getattr(fitted, name)()
 
 
-def _has_open_leads(table: Any) -> bool:
-    return bool((~table.moved & ~table.lost).any())
+def _has_open_leads(study: Any) -> bool:
+    return study is not None and bool((~study.table.moved & ~study.table.lost).any())

@@ -145,3 +145,22 @@ def test_ctrl_c_stops_a_fit_and_leaves_nothing(tmp_path):
 def test_the_demo_finds_its_three_segments(run, seed):
     code, output, _ = run("demo", "--seed", seed)
     assert code == 0 and "Engine: stan" in output and "Segments found: 3." in output
+
+
+def test_report_writes_what_a_full_disk_left_out(rates, run, tmp_path, monkeypatch):
+    def full(*_, **__):
+        raise OSError("No space left.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("pybnp.cli.results.write_csv", full)
+        patch.setattr("pybnp.engines.workers.loky.cpu_count", lambda: 1)
+        code, _, errors = run("fit", rates / "study.toml", "--out", tmp_path)
+    assert code == 1 and f"pybnp report {tmp_path}" in errors
+    (tmp_path / "summary.txt").write_text("mine")
+    assert run("report", tmp_path)[0] == 0
+    assert (tmp_path / "summary.txt").read_text() == "mine"
+    assert run("report", tmp_path)[0] == 2
+    assert run("report", tmp_path / "fit.nc", "--overwrite")[0] == 0
+    for path in (rates / "out").iterdir():
+        if path.name != "fit.nc":
+            assert (tmp_path / path.name).read_bytes() == path.read_bytes(), path.name
