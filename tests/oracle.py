@@ -79,6 +79,8 @@ def random_parameters(model, maps, rng):
     }
     if model.likelihood.shared_name:
         shapes[model.likelihood.shared_name] = maps.shared_variance.shape
+    if hasattr(model.likelihood, "levels_shape"):
+        shapes["box_levels"] = model.likelihood.levels_shape
     return {name: rng.normal(0, 0.5, shape) for name, shape in shapes.items()}
 
 
@@ -156,6 +158,7 @@ def _summed_over_labels(model, state, fits):
 
 def naive_log_density(model, maps, parameters, unit_terms, shared_prior, integrated):
     (state,) = to_states(model, maps, {name: x[None] for name, x in parameters.items()})
+    state.shared = parameters.get("box_levels", state.shared)
     total = _weights_prior(model, state, parameters) + shared_prior(state.shared)
     total += stats.norm(0, model.base.effect_sd).logpdf(state.effects).sum()
     free = np.hstack([parameters["root_log_diagonal"], parameters["root_below"]])

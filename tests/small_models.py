@@ -18,11 +18,13 @@ from pybnp.likelihoods.censored import Probit, Tobit
 from pybnp.likelihoods.funnel import Funnel
 from pybnp.likelihoods.linear import Linear
 from pybnp.likelihoods.logit import Logit
-from pybnp.likelihoods.points import Points
+from pybnp.likelihoods.points import Points, RoundedPoints
 from pybnp.likelihoods.rows import Rows
 from pybnp.model.model import Model
 from pybnp.model.prior import BaseMeasure
+from pybnp.model.rounded import RoundedScale
 from pybnp.model.scale import Scale
+from pybnp.tables.rounding import Grid
 
 N, EACH, P = 20, 4, 2
 BASE = BaseMeasure(np.array([0.3, -0.2]), 0.5, 8.0, np.array([[2.0, 0.5], [0.5, 1.5]]), 0.5, 0.4)
@@ -43,9 +45,16 @@ def with_noise_prior(likelihood):
 
 
 def density(coefficients, rng):
-    points = Points(coefficients.T)
-    points.scale, points.observed = SAME, coefficients
-    return points, np.empty(0)
+    return Points(coefficients.T, SAME), np.empty(0)
+
+
+def rounded_density(coefficients, rng):
+    """A scale of four points, beside a column in steps of 0.8 without ends."""
+    values = np.column_stack(
+        [coefficients[0].round().clip(-1, 2), 0.8 * (coefficients[1] / 0.8).round()]
+    )
+    scale = RoundedScale(SAME.offset, SAME.matrix, grids=(Grid(1, 0, -1, 2), Grid(0.8, 0)))
+    return RoundedPoints(values, scale), np.empty(0)
 
 
 def latent_rows(coefficients, sigma, rng, design=None):

@@ -12,7 +12,7 @@ from pybnp.engines.posterior import Posterior
 from pybnp.likelihoods.base import Likelihood
 from pybnp.likelihoods.linear import Linear
 from pybnp.model.model import State
-from pybnp.model.normal import Normals, log_densities
+from pybnp.model.normal import Normals
 from pybnp.numerics import cholesky, exp_nonpositive, kernel, solve
 from pybnp.results.new_units import History, market_weights
 
@@ -64,12 +64,10 @@ def integrate(
 
 def _exact(observed: Observed, state: State) -> Floats:
     posterior = observed.fit.posterior
+    if observed.points:
+        return observed.point_scorer(state, observed.covariates)
     shifts = np.zeros((state.means.shape[1], len(observed.market)))
     shifts += state.shifts(observed.covariates)
-    if observed.points:
-        points = posterior.scale.inverse().to_user(observed.table.values).T - shifts
-        per_unit = np.linalg.slogdet(posterior.scale.matrix)[1]
-        return log_densities(points.copy(), state.means, state.roots) - per_unit
     likelihood, centres = observed.likelihood, shifts + state.means[:, :, None]
     if posterior.mixture.covariance == "none":
         return np.array([likelihood.evaluate(centre, state.shared)[0] for centre in centres])

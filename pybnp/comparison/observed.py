@@ -12,6 +12,7 @@ from pybnp.arrays import Floats, Ints
 from pybnp.comparison.sources import column
 from pybnp.engines.posterior import Posterior
 from pybnp.likelihoods.base import Likelihood
+from pybnp.likelihoods.points import PointScorer, point_scorer
 from pybnp.model.model import Draws
 from pybnp.rates.table import CountRows
 from pybnp.results.new_units import market_codes
@@ -60,6 +61,10 @@ class Observed:
     @cached_property
     def likelihood(self) -> Likelihood:
         return self.fit.likelihood(self.table, self.fit.posterior.scale)
+
+    @cached_property
+    def point_scorer(self) -> PointScorer:
+        return point_scorer(self.table.values, self.fit.posterior.scale)
 
     @cached_property
     def rows(self) -> Ints:

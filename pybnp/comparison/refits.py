@@ -77,8 +77,6 @@ class _Fold:
 
 
 def _on_rows(study: Any, table: Any) -> Any:
-    if study.likelihood.observed is not None:
-        return replace(study, table=table, likelihood=type(study.likelihood)(table.values))
     likelihood = study.kind.likelihood(table, study.likelihood.scale)
     return replace(study, table=table, likelihood=likelihood)
 

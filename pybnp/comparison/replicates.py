@@ -12,6 +12,7 @@ from pybnp.comparison.rates import earlier_counts
 from pybnp.engines.gibbs.weights import log_dirichlet
 from pybnp.model.model import State
 from pybnp.model.population import draw_units
+from pybnp.model.rounded import recorded
 from pybnp.results.new_units import NEW_MARKET, market_weights
 
 Generator = np.random.Generator
@@ -29,8 +30,9 @@ def replicate(
     states = (draws[at] for at in np.arange(count) * len(draws) // count)
     source = ((_coefficients(observed, state, new_units, rng), state.shared) for state in states)
     if observed.points:
-        to_user = observed.fit.posterior.scale.to_user
-        return statistics.of_points, table.values, (to_user(points.T) for points, _ in source)
+        scale = observed.fit.posterior.scale
+        drawn = (recorded(scale, scale.to_user(points.T)) for points, _ in source)
+        return statistics.of_points, recorded(scale, table.values), drawn
     if hasattr(table, "chosen"):
         return statistics.of_choices, table.chosen, (_choices(observed, *d, rng) for d in source)
     if hasattr(table, "moved"):

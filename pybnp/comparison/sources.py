@@ -7,6 +7,7 @@ import pandas as pd
 
 import pybnp
 from pybnp.errors import DataError
+from pybnp.model.rounded import grid_of
 from pybnp.tables.covariates import covariate_source, source_columns
 from pybnp.tables.expressions import parse_expression
 from pybnp.tables.formula import parse_formula
@@ -59,6 +60,10 @@ def arguments(fit: Any) -> dict[str, Any]:
     if column(fit, "lead") is not None:
         # The date may have come with the frame, and a file or a part of the frame does not say it.
         stated["as_of"] = fit.layout.as_of
+    if "columns" in stated:
+        # A part of the rows might show other steps or ends, and its scores would not add up.
+        scale = fit.posterior.scale
+        stated["rounding"] = {name: grid_of(scale, at) for at, name in enumerate(fit.terms)}
     return stated
 
 

@@ -9,6 +9,7 @@ from pybnp.engines.nuts.sampler import FIRST_DRAWS, WARMUP_ITERATIONS, StanSampl
 from pybnp.engines.run import Run
 from pybnp.engines.settings import Settings
 from pybnp.engines.verdict import Verdict
+from pybnp.likelihoods.points import RoundedPoints
 from pybnp.model.model import Draws, Model
 from pybnp.numerics import expand
 
@@ -59,7 +60,7 @@ def gradient_microseconds(model: Model) -> float:
     n, p, count = model.n_units, model.n_terms, model.mixture.n_components
     pairs = p * (p + 1) / 2 if model.mixture.covariance == "full" else p
     cost = 20 + count * (2 + 0.1 * p * p) + 0.015 * n * count
-    if model.mixture.covariance == "none":
+    if model.mixture.covariance == "none" or isinstance(model.likelihood, RoundedPoints):
         return cost + count * (model.likelihood.stan_cost() + 0.005 * n * p)
     return cost + model.likelihood.stan_cost() + n * (0.005 * pairs + 0.002 * p * p + 0.02 * p)
 

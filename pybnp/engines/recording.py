@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from pybnp.arrays import Floats, Ints
+from pybnp.likelihoods.points import RoundedPoints
 from pybnp.model.model import Model, State
 from pybnp.model.population import component_means, mixture_covariance
 from pybnp.numerics import kernel, normalize, sum_by_group
@@ -178,7 +179,11 @@ def _measure(model: Model, state: State, held: Floats, log_likelihood: Floats) -
         row["coef_mean"] = row["population_mean"]
         covariance = mixture_covariance(state, weights, likelihood.scale, mixture.covariance)
         row["coef_sd"] = np.sqrt(np.diag(covariance))
-        log_density = normalize(state.log_densities(model) + state.unit_log_weights(model))[1]
+        if isinstance(likelihood, RoundedPoints):
+            fits = likelihood.log_densities(state, model.covariates)
+        else:
+            fits = state.log_densities(model)
+        log_density = normalize(fits + state.unit_log_weights(model))[1]
         log_density -= np.linalg.slogdet(likelihood.scale.matrix)[1]
         row["log_likelihood"] = log_density.sum()
         # Points are sorted, so these lie across the data.

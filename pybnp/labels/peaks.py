@@ -10,6 +10,9 @@ from pybnp.arrays import Floats, Ints
 from pybnp.model.normal import log_densities
 from pybnp.numerics import normalize
 
+NormalMixture = tuple[Floats, Floats, Floats]
+"""(k,) weights, (k, p) means and (k, p, p) lower factors of the precisions."""
+
 # The lowest density between two peaks must be under this share of the lower peak. Two equal
 # normals pass once their means are 2.8 SDs apart.
 _DIP = 0.75

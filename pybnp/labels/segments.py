@@ -8,8 +8,11 @@ from scipy.special import logsumexp
 from pybnp.arrays import Floats, Ints
 from pybnp.labels import peaks
 from pybnp.labels.partition import align, best_draw, binder, indicators, spaced
+from pybnp.labels.rounded import as_recorded
 from pybnp.model.heterogeneity import Mixture
 from pybnp.model.model import Draws
+from pybnp.model.rounded import RoundedScale
+from pybnp.model.scale import Scale
 
 MIN_SHARE = 0.025
 _PEAK_DRAWS = 300
@@ -36,18 +39,26 @@ class Segments:
         return present.reshape(n_chains, -1, present.shape[1]).mean(axis=1)
 
 
-def find_segments(draws: Draws, mixture: Mixture, weights: Floats) -> Segments:
+def find_segments(
+    draws: Draws, mixture: Mixture, weights: Floats, scale: Scale | None = None
+) -> Segments:
     """Name the segments, given each draw's (d, k) component weights over all markets."""
     labels, count = draws.arrays["labels"], mixture.n_components
     sampled = spaced(len(draws), _PEAK_DRAWS)
-    leaders = np.array([_peaks(draws, weights, draw) for draw in sampled])
+    normals = [_normals(draws, weights, draw, scale) for draw in sampled]
+    occupied = [np.flatnonzero(np.bincount(row)) for row in labels[sampled]]
+    leaders = np.array(
+        [peaks.peaks_of(*own, at) for own, at in zip(normals, occupied, strict=True)]
+    )
     heavy = [
         np.sum(np.bincount(leader, weight) >= MIN_SHARE)
         for leader, weight in zip(leaders, weights[sampled], strict=True)
     ]
     if mixture.sticks:
         by_peak = np.take_along_axis(leaders, labels[sampled].astype(np.int64), axis=1)
-        group, memberships = _distinct_peaks(draws, weights, indicators(best_draw(by_peak, binder)))
+        start = indicators(best_draw(by_peak, binder))
+        distinct = _distinct_peaks(labels[sampled], weights[sampled], normals, start)
+        group, memberships = align(labels, count, distinct, rounds=1)
     else:
         # The user asked for this many, so they are matched and never merged.
         start = (np.arange(count)[:, None] == best_draw(labels, binder)).astype(float)
@@ -65,33 +76,33 @@ def find_segments(draws: Draws, mixture: Mixture, weights: Floats) -> Segments:
     )
 
 
-def _peaks(draws: Draws, weights: Floats, draw: int) -> Ints:
-    arrays = draws.arrays
-    occupied = np.flatnonzero(np.bincount(arrays["labels"][draw]))
-    return peaks.peaks_of(weights[draw], arrays["means"][draw], arrays["roots"][draw], occupied)
+def _normals(draws: Draws, weights: Floats, draw: int, scale: Scale | None) -> peaks.NormalMixture:
+    """The mixture whose peaks count in one draw."""
+    if isinstance(scale, RoundedScale):
+        return as_recorded(draws[draw], weights[draw], scale)
+    return weights[draw], draws.arrays["means"][draw], draws.arrays["roots"][draw]
 
 
-def _distinct_peaks(draws: Draws, weights: Floats, memberships: Floats) -> tuple[Ints, Floats]:
+def _distinct_peaks(
+    labels: Ints, weights: Floats, normals: list[peaks.NormalMixture], memberships: Floats
+) -> Floats:
     """Merge groups until the posterior mean density dips between all that are left.
 
     A dip that moves from draw to draw averages away: the data cannot tell its sides apart.
     """
-    labels, means, roots = (draws.arrays[name] for name in ("labels", "means", "roots"))
-    sampled = spaced(len(draws), _PEAK_DRAWS)
+    means = np.array([own for _, own, _ in normals])
     while len(memberships) > 1:
-        group, memberships = align(labels[sampled], weights.shape[1], memberships)
+        group, memberships = align(labels, weights.shape[1], memberships)
         alive = np.flatnonzero(memberships.any(axis=1))
-        mass = (group[:, :, None] == alive) * weights[sampled, :, None]
-        places = np.einsum("dks,dkp->sp", mass, means[sampled]) / mass.sum(axis=(0, 1))[:, None]
+        mass = (group[:, :, None] == alive) * weights[:, :, None]
+        places = np.einsum("dks,dkp->sp", mass, means) / mass.sum(axis=(0, 1))[:, None]
         memberships = memberships[alive]
         if len(alive) == 1:
             break
         points = peaks.paths(places)
-        log_density = logsumexp(
-            [peaks.log_mixture(points, weights[d], means[d], roots[d]) for d in sampled], axis=0
-        )
+        log_density = logsumexp([peaks.log_mixture(points, *own) for own in normals], axis=0)
         merged = indicators(peaks.join(len(places), log_density))
         if len(merged) == len(places):
             break
         memberships = merged @ memberships
-    return align(labels, weights.shape[1], memberships, rounds=1)
+    return memberships

@@ -5,6 +5,7 @@ import numpy as np
 from pybnp.arrays import Floats
 from pybnp.model.heterogeneity import Covariance
 from pybnp.model.model import State
+from pybnp.model.rounded import RoundedScale
 from pybnp.model.scale import Scale
 from pybnp.numerics import apply_by_group, invert_lower, pick
 
@@ -17,6 +18,8 @@ def component_covariances(state: State) -> Floats:
 
 def component_means(state: State, scale: Scale, covariance: Covariance) -> Floats:
     """Each component's mean coefficients at average covariates, (k, p)."""
+    if isinstance(scale, RoundedScale):
+        return scale.to_user(scale.recorded_moments(state.means, component_covariances(state))[0])
     if covariance == "none" or scale.linear:
         return scale.to_user(state.means)
     variances = component_covariances(state).diagonal(axis1=1, axis2=2)
@@ -27,10 +30,13 @@ def mixture_covariance(
     state: State, weights: Floats, scale: Scale, covariance: Covariance
 ) -> Floats:
     """The (p, p) covariance of the mixture with (k,) weights, before any sign is held."""
-    offsets = state.means - weights @ state.means
+    means, covariances = state.means, component_covariances(state)
+    if isinstance(scale, RoundedScale):
+        means, covariances = scale.recorded_moments(means, covariances)
+    offsets = means - weights @ means
     total = offsets.T * weights @ offsets
     if covariance != "none":
-        total += np.tensordot(weights, component_covariances(state), 1)
+        total += np.tensordot(weights, covariances, 1)
     return scale.covariance_to_user(total)
 
 

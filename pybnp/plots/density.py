@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pybnp.arrays import Floats
+from pybnp.model.rounded import grid_of
 from pybnp.numerics import one_thread
 from pybnp.plots.figures import (
     BLUE,
@@ -147,7 +148,12 @@ def _curve(
     )
     values, label = _units(fit, [term], market)
     bins = int(np.clip(2 * np.sqrt(len(values)), 12, 60))
-    counts, edges = np.histogram(values, bins, (grid[0], grid[-1]))
+    edges = np.linspace(grid[0], grid[-1], bins + 1)
+    if rounded := grid_of(fit.posterior.scale, term):
+        # Bins that held unequal numbers of steps would show a comb.
+        width = rounded.step * np.ceil((edges[1] - edges[0]) / rounded.step)
+        edges = np.arange(grid[0] - rounded.step / 2, grid[-1] + width, width)
+    counts = np.histogram(values, edges)[0]
     heights = counts / (len(values) * np.diff(edges))
     axes.stairs(heights, edges, fill=True, color=PALE, label=label, zorder=0)
     if truth is not None:
@@ -168,6 +174,11 @@ def _contours(
     x, y = np.meshgrid(*(span(fit.posterior, term, _JOINT_GRID) for term in terms))
     points = np.array([x.ravel(), y.ravel()])
     values, label = _units(fit, terms, market)
+    steps = [getattr(grid_of(fit.posterior.scale, term), "step", 0.0) for term in terms]
+    if any(steps):
+        # Equal points would hide one another.
+        values = values + steps * np.random.default_rng(0).uniform(-0.4, 0.4, values.shape)
+        label += ", jittered"
     every = -(-len(values) // _MOST_DOTS)
     label += f", one in {every}" if every > 1 else ""
     axes.scatter(

@@ -7,8 +7,10 @@ import pandas as pd
 
 from pybnp.arrays import Floats
 from pybnp.engines.posterior import Posterior
+from pybnp.likelihoods.boxes import Boxes
 from pybnp.model.normal import log_densities
 from pybnp.model.population import component_covariances
+from pybnp.model.rounded import RoundedScale, grid_of
 from pybnp.numerics import one_thread
 from pybnp.results.intervals import describe
 from pybnp.results.new_units import market_weights
@@ -42,15 +44,23 @@ class Marginals:
         means = arrays["means"][self.draws] @ rows.T
         covariances = rows @ self._covariances @ rows.T
         effects = arrays["effects"][self.draws] @ rows.T
+        scale, boxes = self._posterior.scale, None
+        if isinstance(scale, RoundedScale):
+            boxes = Boxes.around(points.T, scale.of_columns(terms))
         total = np.zeros((len(self.draws), points.shape[1]))
         for markets, centre, spread in self._groups(effects.mean(axis=0), market):
             weights, centres = markets @ self._weights, means + (centre @ effects)[:, None]
             added = effects.transpose(0, 2, 1) @ spread @ effects
-            roots = np.linalg.cholesky(np.linalg.inv(covariances + added[:, None]))
+            spreads = covariances + added[:, None]
+            roots = np.linalg.cholesky(np.linalg.inv(spreads))
             for draw, used in enumerate(weights > _NEGLIGIBLE_WEIGHT):
-                if used.any():
+                if not used.any():
+                    continue
+                if boxes is None:
                     fits = log_densities(free, centres[draw, used], roots[draw, used])
-                    total[draw] += weights[draw, used] @ np.exp(fits)
+                else:
+                    fits = boxes.log_densities(0.0, centres[draw, used], spreads[draw, used])
+                total[draw] += weights[draw, used] @ np.exp(fits)
         return total * stretch
 
     def _free(self, terms: list[int], points: Floats) -> tuple[Floats, Floats, Floats]:
@@ -101,6 +111,11 @@ def span(posterior: Posterior, term: int, count: int) -> Floats:
     low, high = np.clip([values.min(), values.max()], mean - 8 * sd, mean + 8 * sd)
     reach = 0 if "density" in trace else 2.8 * sd
     margin = (high - low) / 8
+    if grid := grid_of(posterior.scale, term):
+        # A rounded column has only its own values. The one past each end closes the curve.
+        first, last = grid.place(grid.recorded(np.array([low - margin, high + margin])))
+        stride = np.ceil((last - first + 3) / count)
+        return grid.value(np.arange(first - stride, last + 2 * stride, stride))
     return np.linspace(min(low - margin, mean - reach), max(high + margin, mean + reach), count)
 
 

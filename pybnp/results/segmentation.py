@@ -24,7 +24,7 @@ class Segmentation:
         weights = np.array([state.overall_weights(posterior.market_sizes) for state in draws])
         means = np.array([component_means(s, posterior.scale, mixture.covariance) for s in draws])
         with one_thread():
-            self.found = find_segments(draws, mixture, weights)
+            self.found = find_segments(draws, mixture, weights, posterior.scale)
         self.names = pd.RangeIndex(1, self.found.shares.shape[1] + 1, name="segment")
         self.means = self.found.average(weights, means)
         """Each segment's mean coefficients in each draw, (d, s, p); NaN where it is absent."""

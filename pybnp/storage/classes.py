@@ -14,6 +14,7 @@ from pybnp.engines.verdict import Verdict
 from pybnp.model.heterogeneity import DP, HDP, FiniteMixture, Mixture, Normal, Pooled
 from pybnp.model.model import Draws
 from pybnp.model.prior import BaseMeasure, Prior
+from pybnp.model.rounded import RoundedScale
 from pybnp.model.scale import Scale
 from pybnp.rates.posterior import RatesPosterior
 from pybnp.rates.table import CountLayout, Counts
@@ -25,6 +26,7 @@ from pybnp.tables.covariates import Covariates
 from pybnp.tables.leads import LeadLayout
 from pybnp.tables.points import PointLayout
 from pybnp.tables.regression import Outcome, RowLayout
+from pybnp.tables.rounding import Grid
 from pybnp.tables.spells import FunnelColumns
 from pybnp.tables.tasks import TaskColumns
 from pybnp.tables.units import UnitLayout, Units
@@ -50,6 +52,7 @@ _PARTS: dict[str, type] = {
     "coding": Coding,
     "covariates": Covariates,
     "funnel columns": FunnelColumns,
+    "grid": Grid,
     "outcome": Outcome,
     "task columns": TaskColumns,
     # What was learned.
@@ -60,6 +63,7 @@ _PARTS: dict[str, type] = {
     "base measure": BaseMeasure,
     "draws": Draws,
     "mixture": Mixture,
+    "rounded scale": RoundedScale,
     "scale": Scale,
     "verdict": Verdict,
 }

@@ -17,7 +17,6 @@ from pybnp.engines.posterior import Job, finish, run_pilot, stan_run, with_prior
 from pybnp.engines.run import Run, thinning_for
 from pybnp.engines.settings import Settings
 from pybnp.engines.workers import workers
-from pybnp.likelihoods.points import Points
 from pybnp.likelihoods.tabulated import Tabulated
 from pybnp.model.heterogeneity import Mixture
 from pybnp.model.prior import BaseMeasure, Prior
@@ -26,7 +25,6 @@ from pybnp.rates import chains as rate_chains
 from pybnp.rates.fit import RatesStudy
 from pybnp.rates.posterior import FIRST_DRAWS, RatesPosterior
 from pybnp.storage.values import field_names
-from pybnp.studies.density import PointStudy
 from pybnp.studies.study import Study
 
 _REASON = "exported and run by CmdStan"
@@ -103,8 +101,7 @@ class PendingMixture:
     def finish(self, outputs: Sequence[Path], draws: int, seed: int, min_ess: float) -> Any:
         """The fit, from each chain's CSV file of `draws` draws."""
         table, kind = self.study_fields["table"], self.study_fields["kind"]
-        points = self.study_class is PointStudy
-        likelihood = Points(table.values) if points else kind.likelihood(table, self.scale)
+        likelihood = kind.likelihood(table, self.scale)
         study = self.study_class(likelihood=likelihood, **self.study_fields)
         asked = study.model()
         ran = Tabulated(likelihood, *self.grid) if self.grid else likelihood

@@ -9,11 +9,12 @@ import pandas as pd
 from pybnp.arrays import Floats
 from pybnp.engines.gibbs.weights import log_dirichlet
 from pybnp.engines.posterior import Posterior
-from pybnp.likelihoods.points import Points
+from pybnp.likelihoods.points import Points, RoundedPoints, point_scale, point_scorer
 from pybnp.model.heterogeneity import DP, Heterogeneity, Normal, Pooled
 from pybnp.model.model import Draws
-from pybnp.model.normal import log_densities
 from pybnp.model.prior import Prior
+from pybnp.model.rounded import RoundedScale
+from pybnp.model.scale import Scale
 from pybnp.numerics import normalize, one_thread
 from pybnp.results.fit import Fit
 from pybnp.results.intervals import mean_and_bounds
@@ -24,6 +25,7 @@ from pybnp.studies.study import Study, market_column
 from pybnp.tables.covariates import UnitCovariates
 from pybnp.tables.points import PointTable, prepare_points
 from pybnp.tables.read import Data
+from pybnp.tables.rounding import Rounding, find_grids, rounding_notes
 
 
 class DensityFit(Fit):
@@ -31,10 +33,19 @@ class DensityFit(Fit):
 
     title = "Density"
 
+    @classmethod
+    def likelihood(cls, table: PointTable, scale: Scale) -> Points:
+        if isinstance(scale, RoundedScale):
+            return RoundedPoints(table.values, scale)
+        return Points(table.values, scale)
+
     def predict(
         self, data: Data, *, unit_covariates: Data | None = None, level: float = 0.95
     ) -> pd.DataFrame:
-        """The density at each row, with its index: `mean`, `lower`, `upper` and `basis`."""
+        """The density at each row, with its index: `mean`, `lower`, `upper` and `basis`.
+
+        In a rounded column, that is the probability of the value's interval per unit of width.
+        """
         table = self.layout.read(data, unit_covariates)
         market = market_codes(self.units, table.units, self.posterior)
         densities = (np.exp(normalize(terms)[1]) for terms in self._terms(table, drawn=True))
@@ -80,10 +91,9 @@ class DensityFit(Fit):
 
         A new market has its expected weights or, if `drawn`, a draw of them, which widens a band.
         """
-        posterior, scale = self.posterior, self.posterior.scale
-        points = scale.inverse().to_user(table.values).T.copy()
+        posterior, score = self.posterior, point_scorer(table.values, self.posterior.scale)
         market = market_codes(self.units, table.units, posterior)
-        rng, log_units = np.random.default_rng(posterior.seed), np.log(np.diag(scale.matrix)).sum()
+        rng = np.random.default_rng(posterior.seed)
         for state in posterior.draws:
             log_weights = np.log(market_weights(posterior, state) + 1e-300)
             if drawn and posterior.mixture.markets == "own":
@@ -92,9 +102,7 @@ class DensityFit(Fit):
             elif drawn and posterior.mixture.markets == "types":
                 noisy = state.log_type_weights + rng.gumbel(size=len(state.log_mixes))
                 log_weights[NEW_MARKET] = state.log_mixes[noisy.argmax()]
-            residuals = points - state.shifts(table.units.covariates.T)
-            fits = log_densities(residuals, state.means, state.roots)
-            yield fits + np.take(log_weights.T, market, axis=1) - log_units
+            yield score(state, table.units.covariates.T) + np.take(log_weights.T, market, axis=1)
 
 
 class PointStudy(Study[DensityFit]):
@@ -121,10 +129,17 @@ def fit_density(
     heterogeneity: Heterogeneity | None = None,
     unit_covariates: UnitCovariates | None = None,
     prior: Prior | None = None,
+    rounding: Rounding = True,
 ) -> Study[DensityFit]:
     """Fit a mixture of normals to one column or several. Each row is a unit.
 
     `Pooled()` and `Normal()` both give one normal. The other arguments are those of `fit_choice`.
+
+    Args:
+        rounding: A rounded value stands for its interval, so that ties make no segments. True finds
+            each column's step, and the ends of its scale, from the data. False takes all values as
+            exact, and a number is the step of every column. A mapping gives any of these, or
+            `(step, lowest, highest)`, for the columns that it names.
     """
     heterogeneity = Normal() if isinstance(heterogeneity, Pooled) else heterogeneity or DP()
     market = market_column(heterogeneity)
@@ -134,4 +149,7 @@ def fit_density(
             "Use covariance='diagonal' or 'full'."
         )
     table = prepare_points(data, columns, market=market, unit_covariates=unit_covariates)
-    return PointStudy(DensityFit, table, table.terms, Points(table.values), heterogeneity, prior)
+    grids = find_grids(table.values, table.terms, rounding)
+    likelihood = DensityFit.likelihood(table, point_scale(table.values, grids))
+    notes = rounding_notes(table.values, table.terms, grids)
+    return PointStudy(DensityFit, table, table.terms, likelihood, heterogeneity, prior, notes)

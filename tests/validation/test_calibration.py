@@ -49,6 +49,7 @@ CASES = {
         bnp.HDP("market", covariance="diagonal", truncation=3),
         False,
     ),
+    "rounded density, DP": (small.rounded_density, bnp.DP(truncation=4), True),
 }
 
 

@@ -8,9 +8,11 @@ from pybnp.engines.gibbs.chain import Chain, curvature
 from pybnp.engines.gibbs.conjugate import draw_components, draw_effects
 from pybnp.engines.gibbs.noncentred import move_components, move_effects
 from pybnp.engines.gibbs.quadratic import shift_and_stretch
+from pybnp.engines.gibbs.rounded import update_points
 from pybnp.engines.gibbs.stretch import update_stretch
 from pybnp.engines.gibbs.units import update_units
 from pybnp.engines.gibbs.weights import update_weights
+from pybnp.likelihoods.points import RoundedPoints
 from pybnp.model.labels import component_fits, draw_integrated, draw_labels
 from pybnp.model.model import Model
 
@@ -29,6 +31,8 @@ def sweep(model: Model, chain: Chain) -> None:
     several = len(state.means) > 1
     exact = likelihood.quadratic and spread and not several
     seldom = exact and model.stretches and not chain.adaptation
+    if isinstance(likelihood, RoundedPoints):
+        update_points(model, likelihood.boxes, state, rng)
     if exact:
         draw_integrated(model, state, rng)
         chain.refresh(model)

@@ -13,7 +13,7 @@ from pybnp.model.prior import CONCENTRATION_PRIORS
 
 def coefficient_role(model: Model) -> Literal["sampled", "observed", "summed out"]:
     """What the Stan program does with each unit's coefficients."""
-    if model.likelihood.observed is not None:
+    if model.likelihood.observed is not None and not model.likelihood.stan_integrates:
         return "observed"
     if model.mixture.covariance == "none" or model.likelihood.stan_integrates:
         return "summed out"
@@ -53,7 +53,7 @@ class Preconditioner:
             held, by_mean = units.information(model, pilot, whitener) / lightening
             if model.mixture.n_components == 1:
                 mean_variance = model.n_units / by_mean
-        elif coefficient_role(model) == "summed out":
+        elif model.likelihood.observed is None:
             # A component sees its members through their data, and so less sharply.
             blurred = np.linalg.inv(information.transpose(2, 0, 1) + typical).mean(axis=0)
             mean_variance = 1 / (1 - np.diag(whitener.T @ blurred @ whitener)).clip(0.05)

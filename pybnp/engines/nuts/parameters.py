@@ -7,6 +7,7 @@ from scipy.special import log_expit, wrightomega
 
 from pybnp.arrays import Bools, Floats, Ints
 from pybnp.engines.nuts.data import Preconditioner
+from pybnp.likelihoods.points import RoundedPoints
 from pybnp.model.model import Model, State
 
 Parameters = dict[str, Floats]
@@ -44,6 +45,8 @@ def to_parameters(model: Model, maps: Preconditioner, state: State) -> Parameter
     }
     if model.likelihood.shared_name:
         parameters[model.likelihood.shared_name] = state.shared
+    if isinstance(model.likelihood, RoundedPoints):
+        parameters["box_levels"] = np.zeros(model.likelihood.levels_shape)
     return parameters
 
 
@@ -128,6 +131,7 @@ def inverse_metric(model: Model, maps: Preconditioner, state: State) -> Floats:
         "mix_raw": 1 / (1 + shapes + mix_counts),
         "type_breaks": _break_variances(types[: len(state.log_type_weights)] + 2.0),
         "log_concentration": 1 / np.array([count, held.sum(), len(types)])[_learned(model)],
+        "box_levels": np.pi**2 / 3,
         model.likelihood.shared_name: maps.shared_variance,
     }
     return np.concatenate(

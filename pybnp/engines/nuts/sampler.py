@@ -20,10 +20,12 @@ from pybnp.arrays import Floats
 from pybnp.cmdstan import build, process
 from pybnp.cmdstan.inputs import write_json
 from pybnp.cmdstan.output import read_draws
+from pybnp.engines.gibbs.rounded import draw_at_levels
 from pybnp.engines.nuts.data import Preconditioner, coefficient_role, stan_data
 from pybnp.engines.nuts.parameters import Parameters, inverse_metric, to_parameters, to_states
 from pybnp.engines.recording import Batch, Recorder, Thinning
 from pybnp.engines.verdict import MAX_DIVERGENT_SHARE
+from pybnp.likelihoods.points import RoundedPoints
 from pybnp.likelihoods.tabulated import Tabulated
 from pybnp.model.labels import component_fits, draw_integrated, draw_labels
 from pybnp.model.model import Model, State
@@ -178,7 +180,10 @@ class StanSampler:
                 chunk["divergent__"] = (chunk["accept_stat__"] == 0).astype(float)
             for draw, state in enumerate(to_states(model, self.maps, chunk)):
                 figures = {ours: float(chunk[theirs][draw]) for theirs, ours in FIGURES.items()}
-                if model.likelihood.stan_integrates and model.mixture.covariance != "none":
+                if isinstance(model.likelihood, RoundedPoints):
+                    levels = chunk["box_levels"][draw]
+                    draw_at_levels(model, model.likelihood.boxes, state, levels, chain.rng)
+                elif model.likelihood.stan_integrates and model.mixture.covariance != "none":
                     draw_integrated(model, state, chain.rng)
                 elif len(state.means) > 1 or model.mixture.covariance == "none":
                     draw_labels(model, state, component_fits(model, state), chain.rng)
