@@ -11,6 +11,10 @@ from pybnp.model.model import Model, State
 from pybnp.model.population import component_covariances
 from pybnp.numerics import pick
 
+_WIDENED_SHARE = 0.7
+# In steps. Normals this wide, one step apart, trade members freely.
+_LEAST_SD = 0.7
+
 
 def update_points(model: Model, boxes: Boxes, state: State, rng: np.random.Generator) -> None:
     """Offer each point a new component and place, then draw it afresh column by column."""
@@ -44,6 +48,19 @@ def _jump(model: Model, boxes: Boxes, state: State, rng: np.random.Generator) ->
     accepted = rng.standard_exponential(n) > -log_ratio
     state.labels = np.where(accepted, labels, state.labels)
     state.coefficients = np.where(accepted, points, state.coefficients)
+
+
+def widen(boxes: Boxes, state: State, progress: float) -> None:
+    """Keep components from closing on single values, for the first part of warm-up.
+
+    One narrow component for each value fits any counts. Such components trade no members, so a
+    chain that starts among them stays there, however much the posterior favours a few wide ones.
+    """
+    if progress < _WIDENED_SHARE:
+        covariances = component_covariances(state)
+        lacking = (_LEAST_SD * boxes.steps) ** 2 - covariances.diagonal(axis1=1, axis2=2)
+        covariances += lacking.clip(0)[:, :, None] * np.eye(len(boxes.steps))
+        state.roots = np.linalg.cholesky(np.linalg.inv(covariances))
 
 
 def draw_at_levels(

@@ -8,7 +8,7 @@ from pybnp.engines.gibbs.chain import Chain, curvature
 from pybnp.engines.gibbs.conjugate import draw_components, draw_effects
 from pybnp.engines.gibbs.noncentred import move_components, move_effects
 from pybnp.engines.gibbs.quadratic import shift_and_stretch
-from pybnp.engines.gibbs.rounded import update_points
+from pybnp.engines.gibbs.rounded import update_points, widen
 from pybnp.engines.gibbs.stretch import update_stretch
 from pybnp.engines.gibbs.units import update_units
 from pybnp.engines.gibbs.weights import update_weights
@@ -65,6 +65,8 @@ def tuning(model: Model, chain: Chain, n_sweeps: int) -> Iterator[int]:
     every = max(n_sweeps // _INFORMATION_UPDATES, 1)
     for done in range(n_sweeps):
         chain.adaptation = 1 / (2 + done) ** 0.6
+        if isinstance(model.likelihood, RoundedPoints):
+            widen(model.likelihood.boxes, chain.state, done / n_sweeps)
         yield done
         # Later values count for more, so that the start is forgotten.
         chain.centre = chain.centre + 3 / (done + 3) * (chain.state.coefficients - chain.centre)
