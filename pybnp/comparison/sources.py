@@ -63,7 +63,9 @@ def arguments(fit: Any) -> dict[str, Any]:
     if "columns" in stated:
         # A part of the rows might show other steps or ends, and its scores would not add up.
         scale = fit.posterior.scale
-        stated["rounding"] = {name: grid_of(scale, at) for at, name in enumerate(fit.terms)}
+        stated["rounding"] = {
+            name: grid_of(scale, at) or False for at, name in enumerate(fit.terms)
+        }
     return stated
 
 

@@ -94,13 +94,13 @@ def rounding_notes(
 
 
 def _grid(values: Floats, name: str, stated: Any) -> Grid | None:
-    if stated is None or isinstance(stated, Grid):
+    if isinstance(stated, Grid):
         return stated
     distinct, counts = _distinct(values)
     if isinstance(stated, bool | np.bool_):
         grid = _coarsest(distinct, counts) if stated and _tied(counts) else None
         return grid and _with_ends(grid, values)
-    step, *ends = parts = list(stated) if isinstance(stated, list | tuple) else [stated]
+    step, *ends = parts = stated if isinstance(stated, list | tuple) and stated else [stated]
     numbers = all(isinstance(part, Real) and not math.isnan(part) for part in parts)
     if len(ends) not in (0, 2) or not numbers or not 0 < step < math.inf:
         raise ValueError(

@@ -197,6 +197,7 @@ def panel(model):
         "table": (data_gen.thesis_logit(12, 8, seed=1), {}),
         "kernel": (data_gen.choice_panel(10, 5, 3, seed=1), {"kernel": "probit"}),
         "density": (data_gen.thesis_density(40, seed=1), {}),
+        "rounded": (data_gen.mixture_points(40, seed=1), {"rounding": 0.5}),
         "regression": (data_gen.regression_panel(10, 8, seed=1), {}),
         "tobit": (data_gen.tobit_panel(10, 8, seed=1), {}),
     }[model]
@@ -209,6 +210,7 @@ def panel(model):
     [
         "choice",
         "table",
+        "rounded",
         *(
             pytest.param(name, marks=pytest.mark.slow)
             for name in ("kernel", "density", "regression", "tobit", "funnel")
@@ -216,7 +218,7 @@ def panel(model):
     ],
 )
 def test_with_the_same_executable_an_export_repeats_the_fit(model, tmp_path, no_python):
-    function = getattr(bnp, f"fit_{model}", bnp.fit_choice)
+    function = getattr(bnp, f"fit_{model}".replace("rounded", "density"), bnp.fit_choice)
     data, arguments = panel(model)
     study = function.study(data, **arguments)
     settings = Settings(engine="stan", chains=1, draws=32, **QUIET)
