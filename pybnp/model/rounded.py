@@ -67,6 +67,8 @@ def _recorded_moments(means: Floats, covariances: Floats, grids: Floats) -> tupl
     """
     count, p = means.shape
     centres, spreads = means.copy(), covariances.copy()
+    roots = np.sqrt(np.arange(_HERMITE_TERMS + 1.0))
+    inverse_roots = 1 / roots[1:]
     for k in range(count):
         hermite = np.zeros((p, _HERMITE_TERMS))
         for a in range(p):
@@ -88,8 +90,8 @@ def _recorded_moments(means: Floats, covariances: Floats, grids: Floats) -> tupl
                 total, squares = total + stride * above, squares + 2 * stride * height * above
                 before, term = 0.0, step * stride * math.exp(-0.5 * z * z) / math.sqrt(2 * math.pi)
                 for n in range(_HERMITE_TERMS):
-                    hermite[a, n] += term / math.sqrt(n + 1)
-                    before, term = term, (z * term - math.sqrt(n) * before) / math.sqrt(n + 1)
+                    hermite[a, n] += term * inverse_roots[n]
+                    before, term = term, (z * term - roots[n] * before) * inverse_roots[n]
             centres[k, a] = origin + step * (first + total)
             spreads[k, a, a] = step**2 * max(squares - total**2, 0.0)
         for a in range(p):
