@@ -22,7 +22,9 @@ _NOISE = 1e-6
 _SLACK = 0.06
 # The other rows may be imputed or mistyped.
 _ON_GRID = 0.9
+# The steps that are tried divide the smallest gaps, or those between the commonest values.
 _COMMON_VALUES, _MOST_STEPS_IN_A_GAP = 8, 12
+_JUDGED_VALUES = 2000
 # An end is open if this many rows are missing from the step beyond it. Chance does that to 1%.
 _MISSING_ROWS = 5.0
 
@@ -83,7 +85,7 @@ def rounding_notes(
             if math.isfinite(end)
         ]
         if off := np.sum(np.abs(column - grid.recorded(column)) > _SLACK * grid.step):
-            parts.append(f"{off:,} values between steps count as the nearest")
+            parts.append(f"values between steps, {off:,} in all, count as the nearest")
         rounded.append(f"{name!r} ({'; '.join([f'steps of {grid.step:.4g}', *parts])})")
     if rounded:
         notes.append(
@@ -140,9 +142,9 @@ def _tied(counts: Ints) -> bool:
 def _coarsest(distinct: Floats, counts: Ints) -> Grid | None:
     """The grid with the largest step that holds nearly all rows, if there is one."""
     by_count = np.argsort(-counts, kind="stable")
-    distinct, counts = distinct[by_count], counts[by_count]
-    gaps = np.diff(np.sort(distinct[:_COMMON_VALUES]))
-    gaps = np.append(gaps, np.quantile(np.diff(np.sort(distinct)), [0, 0.1], method="nearest"))
+    least = np.quantile(np.diff(distinct), [0, 0.1], method="nearest")
+    distinct, counts = distinct[by_count[:_JUDGED_VALUES]], counts[by_count[:_JUDGED_VALUES]]
+    gaps = np.append(least, np.diff(np.sort(distinct[:_COMMON_VALUES])))
     steps = np.unique(gaps[:, None] / np.arange(1, _MOST_STEPS_IN_A_GAP + 1))
     for step in steps[::-1]:
         grid, held = _fitted(distinct, step)

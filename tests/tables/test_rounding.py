@@ -94,6 +94,6 @@ def test_bad_rounding_is_refused(rounding, error, message):
 def test_notes_say_what_was_assumed():
     assert "'x' (steps of 0.01; 0 means that or less)" in notes((50 * Z).round(2).clip(0))
     imputed = np.where(np.arange(400) < 9, 4.3, RATINGS)
-    assert "9 values between steps" in notes(imputed)
+    assert "between steps, 9 in all" in notes(imputed)
     assert "treated as exact" in notes(Z.clip(0))
     assert "treated as exact" in notes(RATINGS, rounding=False)
