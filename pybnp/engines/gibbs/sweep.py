@@ -10,9 +10,11 @@ from pybnp.engines.gibbs.hyperparameters import update_base, update_class_base
 from pybnp.engines.gibbs.noncentred import move_components, move_effects
 from pybnp.engines.gibbs.population import move_population
 from pybnp.engines.gibbs.quadratic import shift_and_stretch
+from pybnp.engines.gibbs.rounded import update_points, widen
 from pybnp.engines.gibbs.stretch import carry_stretch
 from pybnp.engines.gibbs.units import redraw_units, update_units
 from pybnp.engines.gibbs.weights import update_weights
+from pybnp.likelihoods.points import RoundedPoints
 from pybnp.model.labels import component_fits, draw_integrated, draw_labels
 from pybnp.model.model import Model
 
@@ -34,6 +36,8 @@ def sweep(model: Model, chain: Chain) -> None:
     exact = likelihood.quadratic and spread and not several
     # Other moves then carry the units along too.
     seldom = latent and spread and model.stretches and (exact or several) and not chain.adaptation
+    if isinstance(likelihood, RoundedPoints):
+        update_points(model, likelihood.boxes, state, rng)
     if exact:
         draw_integrated(model, state, rng)
         chain.refresh(model)
@@ -83,6 +87,8 @@ def tuning(model: Model, chain: Chain, n_sweeps: int) -> Iterator[int]:
     every = max(n_sweeps // _INFORMATION_UPDATES, 1)
     for done in range(n_sweeps):
         chain.adaptation = 1 / (2 + done) ** 0.6
+        if isinstance(model.likelihood, RoundedPoints):
+            widen(model.likelihood.boxes, chain.state, done / n_sweeps)
         yield done
         # Later values count for more, so that the start is forgotten.
         chain.centre = chain.centre + 3 / (done + 3) * (chain.state.coefficients - chain.centre)
