@@ -18,15 +18,19 @@ def regression_panel(
     population: Population | None = None,
     sigma: float = 1.0,
     *,
+    sigma_spread: float = 0.0,
     seed: int | None = None,
 ) -> Simulation[Truth]:
     """Simulate ``n_rows`` rows for each unit, with normal errors of standard deviation ``sigma``.
 
+    With ``sigma_spread``, each unit's is ``sigma`` times exp(Normal(0, ``sigma_spread``)).
     The population is ``REGRESSION_SEGMENTS`` unless one is given. The columns are unit, any
     market and covariates, a standard normal column for each term but "Intercept", and y.
     """
     check_counts(n_units=n_units, n_rows=n_rows)
     check_positive(sigma=sigma)
+    if not 0 <= sigma_spread < np.inf:
+        raise ValueError(f"sigma_spread must be finite and at least 0; got {sigma_spread!r}.")
     population = population or REGRESSION_SEGMENTS
     rng = np.random.default_rng(seed)
     units = draw_units(population, numbered(n_units, "unit"), rng)
@@ -35,7 +39,10 @@ def regression_panel(
     slopes = [term for term in population.terms if term != "Intercept"]
     predictors = pd.DataFrame(rng.standard_normal((len(owners), len(slopes))), columns=slopes)
     design = predictors.assign(Intercept=1.0)[population.terms].to_numpy()
-    outcome = rng.normal((design * units.coefficients[owners]).sum(axis=1), sigma)
+    errors = rng.standard_normal(len(owners))
+    # These come last, so that a seed gives the same units and rows at any spread.
+    sigmas = sigma * np.exp(sigma_spread * rng.standard_normal(n_units))
+    outcome = (design * units.coefficients[owners]).sum(axis=1) + sigmas[owners] * errors
 
     right_side = slopes if "Intercept" in population.terms else ["0", *slopes]
     simulation = units.simulation(
@@ -43,7 +50,9 @@ def regression_panel(
         formula="y ~ " + (" + ".join(right_side) or "1"),
         unit="unit",
     )
-    return replace(simulation, truth=replace(simulation.truth, sigma=sigma))
+    unit_sigmas = pd.Series(sigmas, units.traits.index, name="sigma")
+    truth = replace(simulation.truth, sigma=sigma, unit_sigmas=unit_sigmas)
+    return replace(simulation, truth=truth)
 
 
 def probit_panel(
@@ -69,12 +78,15 @@ def tobit_panel(
     lower: float | None = 0.0,
     upper: float | None = None,
     *,
+    sigma_spread: float = 0.0,
     seed: int | None = None,
 ) -> Simulation[Truth]:
     """Simulate ``regression_panel`` with y censored at ``lower`` and ``upper`` (None: no limit)."""
     if not (-np.inf if lower is None else lower) < (np.inf if upper is None else upper):
         raise ValueError(f"lower must be below upper; got {lower} and {upper}.")
-    latent = regression_panel(n_units, n_rows, population, sigma, seed=seed)
+    latent = regression_panel(
+        n_units, n_rows, population, sigma, sigma_spread=sigma_spread, seed=seed
+    )
     return replace(
         latent,
         data=latent.data.assign(y=latent.data["y"].clip(lower, upper)),

@@ -35,7 +35,8 @@ class Truth:
     market_types : by market; its type, or None without types.
     type_mix : type x segment, or None without types.
     covariate_effects : covariate x term, or None without unit covariates.
-    sigma : the standard deviation of a regression's error, or None.
+    sigma : the standard deviation of a regression's error, or None. Where units differ, the median.
+    unit_sigmas : by unit; the standard deviation of its errors, or None.
     """
 
     shares: pd.Series
@@ -48,6 +49,7 @@ class Truth:
     type_mix: pd.DataFrame | None = None
     covariate_effects: pd.DataFrame | None = None
     sigma: float | None = None
+    unit_sigmas: pd.Series | None = None
 
     def density(self, points: ArrayLike | pd.DataFrame) -> NDArray[np.float64]:
         """Return the population's density, shape (n,), over all markets and covariates.

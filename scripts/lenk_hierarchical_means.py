@@ -38,7 +38,11 @@ def study(run: Run) -> None:
     for axes, weeks in zip(grid, WEEKS, strict=True):
         sim = bnp.data_gen.regression_panel(HOUSEHOLDS, weeks, population, WITHIN_SD, seed=run.seed)
         fit = bnp.fit_regression(
-            sim.data, **sim.arguments, heterogeneity=bnp.Normal(), **run.sampling()
+            sim.data,
+            **sim.arguments,
+            heterogeneity=bnp.Normal(),
+            shared_sigma=True,
+            **run.sampling(),
         )
         run.verdict(f"{weeks} weeks", fit)
         averages = sim.data.groupby("unit")["y"].mean()

@@ -59,6 +59,7 @@ def study(run: Run) -> None:
         unit="subject",
         unit_covariates=run.size(COVARIATES, ["expert"]),
         heterogeneity=bnp.Normal(),
+        shared_sigma=True,
         **run.sampling(),
     )
     run.verdict("normal", fit)

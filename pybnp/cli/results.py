@@ -27,7 +27,7 @@ _REPORT, _SUMMARY = "report.html", "summary.txt"
 _TABLES = (
     *("coefficients", "spread", "parameters", "covariate_effects", "unit_coefficients"),
     *("segments", "segment_coefficients", "memberships", "markets", "market_types"),
-    *("rates", "stage_coefficients", "call_list"),
+    *("unit_sigmas", "rates", "stage_coefficients", "call_list"),
 )
 _FILES = (FIT, _REPORT, _SUMMARY, "diagnostics.csv", *(f"{name}.csv" for name in _TABLES))
 
@@ -104,6 +104,7 @@ def _tables(fitted: Any) -> Iterator[tuple[str, pd.DataFrame]]:
     markets = posterior.mixture.markets if hasattr(posterior, "mixture") else "same"
     applies = {
         "parameters": bool(posterior.shared_names),
+        "unit_sigmas": "sigma_spread" in posterior.shared_names,
         "covariate_effects": bool(getattr(fitted.units, "covariate_names", ())),
         "markets": markets != "same",
         "market_types": markets == "types",

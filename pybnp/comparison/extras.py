@@ -7,6 +7,7 @@ from pybnp.comparison.markets import market_likelihoods
 from pybnp.comparison.observed import Observed
 from pybnp.comparison.rates import arrangements_within_units
 from pybnp.engines.posterior import Posterior
+from pybnp.likelihoods.unit_sigmas import N_COMMON
 from pybnp.numerics import one_thread
 
 _DRAWS = 64
@@ -15,7 +16,7 @@ _DRAWS = 64
 def count_parameters(posterior: Posterior) -> int:
     """Those of the population, for as many components as a typical draw occupies.
 
-    The units' coefficients and the markets' weights are integrated out, so they do not count.
+    The units' coefficients and SDs and the markets' weights are integrated out, and do not count.
     """
     mixture, arrays = posterior.mixture, posterior.draws.arrays
     p = arrays["means"].shape[2]
@@ -28,7 +29,8 @@ def count_parameters(posterior: Posterior) -> int:
     weights = k - 1 + (mixture.markets == "own")
     if mixture.markets == "types":
         weights = occupied("market_mix") * k - 1
-    return k * (p + spread) + weights + arrays["effects"][0].size + arrays["shared"][0].size
+    shared = N_COMMON if posterior.scale.sigma_floor else arrays["shared"][0].size
+    return k * (p + spread) + weights + arrays["effects"][0].size + shared
 
 
 def in_sample(observed: Observed, seed: int) -> dict[str, float]:

@@ -1,16 +1,19 @@
-"""Each unit's likelihood under each component, with the unit's coefficients integrated out."""
+"""Each unit's likelihood under each component, with its coefficients and own SD integrated out."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pybnp.arrays import Floats
 from pybnp.comparison.observed import Observed, thinned
 from pybnp.comparison.proposals import Proposal
+from pybnp.comparison.unit_noise import NoiseInterpolation, NoiseQuadrature
 from pybnp.engines.posterior import Posterior
 from pybnp.likelihoods.base import Likelihood
 from pybnp.likelihoods.linear import Linear
+from pybnp.likelihoods.normal_errors import NormalErrors
+from pybnp.likelihoods.unit_sigmas import Centring, split
 from pybnp.model.model import State
 from pybnp.model.normal import Normals, log_densities
 from pybnp.numerics import cholesky, exp_nonpositive, kernel, solve
@@ -44,7 +47,7 @@ class Integrals:
 def integrate(
     observed: Observed, most_draws: int, rng: np.random.Generator, averaged: bool = False
 ) -> Integrals:
-    """Exactly where that is possible, and else by importance sampling.
+    """Exactly or by quadrature where that is possible, and else by importance sampling.
 
     If each unit's likelihood will only be `averaged` over the draws, only that must be accurate.
     """
@@ -58,8 +61,25 @@ def integrate(
     log_weights = np.log([market_weights(posterior, state) + 1e-300 for state in posterior.draws])
     if not exact:
         return _sample(observed, posterior, log_weights, rng, averaged)
-    fits = np.array([_exact(observed, state) for state in posterior.draws])
-    return Integrals(posterior, fits, log_weights, np.full(n, np.inf))
+    if posterior.scale.sigma_floor:
+        rule = NoiseQuadrature(_centring(observed), _unit_draws(observed)[:, -1].astype(float))
+        fits = [_over_sigmas(observed, state, rule) for state in posterior.draws]
+    else:
+        fits = [_exact(observed, state) for state in posterior.draws]
+    return Integrals(posterior, np.array(fits), log_weights, np.full(n, np.inf))
+
+
+def _centring(observed: Observed) -> Centring:
+    assert isinstance(observed.likelihood, NormalErrors)
+    return observed.likelihood.centring
+
+
+def _over_sigmas(observed: Observed, state: State, rule: NoiseQuadrature) -> Floats:
+    terms = [
+        _exact(observed, replace(state, shared=shared)) + log_weights
+        for shared, log_weights in rule.nodes(state.shared)
+    ]
+    return np.logaddexp.reduce(terms)
 
 
 def _exact(observed: Observed, state: State) -> Floats:
@@ -93,15 +113,21 @@ def _sample(
     """The same points serve every draw, so the likelihood is evaluated at each only a few times."""
     arrays, covariates = posterior.draws.arrays, observed.covariates
     (count, k, p), n = arrays["means"].shape, len(observed.market)
-    proposal = Proposal(_unit_draws(observed), arrays["effects"].mean(axis=0).T @ covariates)
-    shared = SharedExpansion(arrays["shared"])
+    shifts = arrays["effects"].mean(axis=0).T @ covariates
+    shared: SharedExpansion | NoiseInterpolation
+    if posterior.scale.sigma_floor:
+        shared = NoiseInterpolation(_centring(observed), arrays["shared"])
+        shifts = np.vstack([shifts, np.zeros(n)])
+    else:
+        shared = SharedExpansion(arrays["shared"])
+    proposal = Proposal(_unit_draws(observed), shifts)
     starts = range(0, count, _DRAWS_PER_PRODUCT)
     pieces = [slice(start, start + _DRAWS_PER_PRODUCT) for start in starts]
     normals = [_components(posterior, piece) for piece in pieces]
     # `_components` gives the covariates a standard normal density, which is no part of the model.
     stray = -0.5 * (covariates**2 + math.log(2 * math.pi)).sum(axis=0)
 
-    room = _VALUES / (n * (p + len(shared.nodes)))
+    room = _VALUES / (n * (len(shifts) + shared.n_nodes))
     size = int(np.clip(2 ** math.floor(math.log2(max(room, 1))), _FEWEST_POINTS, _POINTS))
     sums, squares = np.full((count, k, n), -np.inf), np.full((1 if averaged else count, n), -np.inf)
     taken, effective = np.zeros(n), np.zeros(n)
@@ -112,10 +138,13 @@ def _sample(
         if not needy.any():
             break
         points, densities = proposal.draw(size, rng)
-        levels = np.array([shared.evaluate(observed.likelihood, point) for point in points])
+        with np.errstate(all="ignore"):
+            levels = np.array([shared.evaluate(observed.likelihood, point) for point in points])
         for unit in np.flatnonzero(needy):
-            own = np.vstack([points[:, :, unit].T, np.repeat(covariates[:, [unit]], size, axis=1)])
-            ratios = shared.weights @ levels[:, :, unit].T - densities[:, unit] - stray[unit]
+            own = np.vstack([points[:, :p, unit].T, np.repeat(covariates[:, [unit]], size, 1)])
+            with np.errstate(all="ignore"):
+                fits = shared.by_draw(levels[:, :, unit], points[:, :, unit], int(unit))
+            ratios = fits - densities[:, unit] - stray[unit]
             ratios = np.where(np.isfinite(ratios), ratios, -1e300)
             weights = np.ascontiguousarray(log_weights[:, observed.market[unit]])
             parts = [
@@ -139,14 +168,22 @@ def _sample(
 
 
 def _unit_draws(observed: Observed) -> Floats:
-    """(draws, p, n) coefficients given each unit's own rows."""
+    """(draws, p, n) coefficients given each unit's own rows.
+
+    Where units have their own SDs, the raw values of these follow as one more term.
+    """
     posterior = observed.fit.posterior
-    if observed.fitted:
-        return posterior.draws.arrays["coefficients"]
-    size = len(observed.market) * len(posterior.base.mean)
-    posterior = thinned(posterior, np.clip(_VALUES / size, FEWEST_DRAWS, _HISTORY_DRAWS))
-    history = History(observed.likelihood, observed.market, observed.covariates)
-    return np.array([state.coefficients.astype(np.float32) for state in history.states(posterior)])
+    coefficients, shared = (posterior.draws.arrays[name] for name in ("coefficients", "shared"))
+    if not observed.fitted:
+        size = len(observed.market) * len(posterior.base.mean)
+        posterior = thinned(posterior, np.clip(_VALUES / size, FEWEST_DRAWS, _HISTORY_DRAWS))
+        history = History(observed.likelihood, observed.market, observed.covariates)
+        drawn = [(s.coefficients.astype(np.float32), s.shared) for s in history.states(posterior)]
+        coefficients, shared = map(np.array, zip(*drawn, strict=True))
+    if not posterior.scale.sigma_floor:
+        return coefficients
+    _, _, raw = split(_centring(observed).to_raw(shared))
+    return np.concatenate([coefficients, raw[:, None]], axis=1, dtype=np.float32)
 
 
 def _components(posterior: Posterior, piece: slice) -> Normals:
@@ -177,11 +214,15 @@ class SharedExpansion:
         steps, z = reach * lengths[:, None] * axes, scores / reach
         self.nodes = np.vstack([centre, centre + steps, centre - steps])
         self.weights = np.column_stack([1 - (z**2).sum(axis=1), z * (z + 1) / 2, z * (z - 1) / 2])
+        self.n_nodes = len(self.nodes)
 
     def evaluate(self, likelihood: Likelihood, coefficients: Floats) -> Floats:
         """(2d + 1, n) log-likelihoods, which `weights` (draws, 2d + 1) combine."""
-        with np.errstate(all="ignore"):
-            return np.array([likelihood.evaluate(coefficients, node)[0] for node in self.nodes])
+        return np.array([likelihood.evaluate(coefficients, node)[0] for node in self.nodes])
+
+    def by_draw(self, levels: Floats, points: Floats, unit: int) -> Floats:
+        """(draws, m) log-likelihoods, from one unit's (m, 2d + 1) levels at m points."""
+        return self.weights @ levels.T
 
 
 @kernel

@@ -10,6 +10,7 @@ from pybnp.comparison import statistics
 from pybnp.comparison.observed import Observed
 from pybnp.comparison.rates import earlier_counts
 from pybnp.engines.gibbs.weights import log_dirichlet
+from pybnp.likelihoods.unit_sigmas import split, with_scores
 from pybnp.model.model import State
 from pybnp.model.population import draw_units
 from pybnp.results.new_units import NEW_MARKET, market_weights
@@ -27,7 +28,10 @@ def replicate(
         return statistics.of_counts, table.successes, _counts(observed, count, new_units, rng)
     draws = observed.fit.posterior.draws
     states = (draws[at] for at in np.arange(count) * len(draws) // count)
-    source = ((_coefficients(observed, state, new_units, rng), state.shared) for state in states)
+    source = (
+        (_coefficients(observed, state, new_units, rng), _shared(observed, state, new_units, rng))
+        for state in states
+    )
     if observed.points:
         to_user = observed.fit.posterior.scale.to_user
         return statistics.of_points, table.values, (to_user(points.T) for points, _ in source)
@@ -62,6 +66,15 @@ def _coefficients(observed: Observed, state: State, new_units: bool, rng: Genera
     if not new_units:
         fresh[:, known >= 0] = state.coefficients[:, known[known >= 0]]
     return fresh
+
+
+def _shared(observed: Observed, state: State, new_units: bool, rng: Generator) -> Floats:
+    """Where units have their own SDs, they come from where their coefficients do."""
+    if not observed.fit.posterior.scale.sigma_floor:
+        return state.shared
+    known, fresh = observed.known, rng.standard_normal(len(observed.known))
+    own = split(state.shared)[2][known]
+    return with_scores(state.shared, np.where((known < 0) | new_units, fresh, own))
 
 
 def _choices(observed: Observed, coefficients: Floats, shared: Floats, rng: Generator) -> Ints:

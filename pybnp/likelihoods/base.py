@@ -16,12 +16,13 @@ class Likelihood(ABC):
 
     A likelihood knows nothing of segments or markets. `shared` is an unconstrained vector of its
     own parameters, such as a log error SD; the defaults here suit a likelihood that has none.
+    Where the scale has a `sigma_floor`, it ends with an entry for each unit: see `unit_sigmas`.
     """
 
     program: ClassVar[str | Path]
     """The name of a program in stan/, or the path of any other."""
 
-    shared_name: ClassVar[str | None] = None
+    shared_name: str | None = None
     """What that program calls `shared`, which it declares after the population's parameters."""
 
     n_units: int
@@ -80,6 +81,18 @@ class Likelihood(ABC):
     def draw_shared(self, coefficients: Floats, shared: Floats, rng: np.random.Generator) -> Floats:
         """An update of the shared parameters that keeps their conditional posterior."""
         return shared
+
+    def draw_own(self, coefficients: Floats, shared: Floats, rng: np.random.Generator) -> Floats:
+        """Like `draw_shared`, but only the entries that belong to single units move."""
+        return shared
+
+    def shared_to_stan(self, shared: Floats) -> Floats:
+        """The Stan program's parameter at (..., d) values of `shared`."""
+        return shared
+
+    def shared_from_stan(self, values: Floats) -> Floats:
+        """The inverse of `shared_to_stan`."""
+        return values
 
     def report_shared(self, shared: Floats) -> dict[str, float]:
         """The shared parameters that users see, by name and in their units."""

@@ -1,13 +1,13 @@
 """The tobit and the binary probit: normal outcomes that a limit may hide."""
 
-from functools import cached_property
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
 
 from pybnp.arrays import Floats
-from pybnp.likelihoods.base import Likelihood
+from pybnp.likelihoods.normal_errors import NormalErrors
 from pybnp.likelihoods.normal_tail import LOG_ROOT_TWO_PI, log_phi
 from pybnp.likelihoods.rows import Rows, log_sigma_prior, step_log_sigmas
 from pybnp.model.scale import Scale
@@ -16,46 +16,61 @@ from pybnp.model.scale import Scale
 _BLOCK = 16_000
 
 
-class Censored(Likelihood):
+class Censored(NormalErrors):
     """`side` is -1 or 1 where the latent outcome lay below or above `outcome`, and 0 if equal.
 
-    `shared` is log sigma, or empty where sigma is 1.
+    `shared` is empty where sigma is 1.
     """
 
     program = "censored"
-    shared_name = "log_sigma"
     scores_in_blocks = True
 
     def __init__(self, rows: Rows, outcome: Floats, side: Floats, scale: Scale) -> None:
-        self.scale, self.n_units = scale, rows.n_units
-        self._rows, self._outcome, self.side = rows, rows.standardise(outcome), side
-        self._flip = np.where(side == 0, 1.0, side)
-        self._seen = np.flatnonzero(side == 0)
-
-    @cached_property
-    def noise_prior(self) -> tuple[float, float]:
-        return self._rows.noise_prior(self._outcome)
+        super().__init__(rows, outcome, side == 0, scale)
+        self.side, self._flip = side, np.where(side == 0, 1.0, side)
+        self._seen, self._hidden = np.flatnonzero(side == 0), np.flatnonzero(side)
 
     def _margins(self, coefficients: Floats) -> Floats:
         """How far each prediction lies on the observed side of its row's outcome."""
         return self._flip * (self._rows.predictors(coefficients) - self._outcome)
 
-    def _terms(self, margins: Floats, log_sigma: float) -> tuple[Floats, Floats]:
+    def _terms(self, margins: Floats, log_sigmas: Floats) -> tuple[Floats, Floats]:
         """Each row's log-likelihood, and its derivative by the margin in SDs."""
-        z = margins * np.exp(-log_sigma)
+        z = margins * self._by_row(np.exp(-log_sigmas))
         terms, slopes = log_phi(z)
         seen = z[self._seen]
-        terms[self._seen] = (
-            -0.5 * seen**2 - log_sigma - np.log(self.scale.outcome) - LOG_ROOT_TWO_PI
-        )
+        own = log_sigmas[self._rows.unit[self._seen]] if log_sigmas.ndim else log_sigmas
+        terms[self._seen] = -0.5 * seen**2 - own - np.log(self.scale.outcome) - LOG_ROOT_TWO_PI
         slopes[self._seen] = -seen
         return terms, slopes
 
     def evaluate(self, coefficients: Floats, shared: Floats) -> tuple[Floats, Floats]:
-        log_sigma = shared.sum()
-        terms, slopes = self._terms(self._margins(coefficients), log_sigma)
-        gradient = self._rows.gradient(slopes * self._flip) * np.exp(-log_sigma)
+        log_sigmas = self._log_sigmas(shared)
+        terms, slopes = self._terms(self._margins(coefficients), log_sigmas)
+        gradient = self._rows.gradient(slopes * self._flip) * np.exp(-log_sigmas)
         return self._rows.totals(terms), gradient
+
+    def _seen_squares(self, coefficients: Floats) -> Floats:
+        return self._rows.totals(self._margins(coefficients) ** 2 * self._is_seen)
+
+    def _hidden_terms(self, coefficients: Floats) -> Callable[[Floats], Floats]:
+        margins, unit = self._margins(coefficients)[self._hidden], self._rows.unit[self._hidden]
+
+        def totals(inverse_sds: Floats) -> Floats:
+            return np.bincount(unit, log_phi(margins * inverse_sds[unit])[0], self.n_units)
+
+        return totals
+
+    def _draw_log_sigma(
+        self, coefficients: Floats, shared: Floats, rng: np.random.Generator
+    ) -> Floats:
+        margins = self._margins(coefficients)
+
+        def log_likelihood(log_sigma: Floats) -> Floats:
+            return self._terms(margins, log_sigma[0])[0].sum(keepdims=True)
+
+        n_seen = np.array([len(self._seen)], float)
+        return step_log_sigmas(shared, log_likelihood, n_seen, rng, self.noise_prior)
 
     def score_block(self, coefficients: Floats, shared: Floats) -> tuple[Floats, Floats]:
         log_sigma, design = shared.sum(axis=0), self._rows.design
@@ -72,7 +87,7 @@ class Censored(Likelihood):
         return total, log_sigma_prior(log_sigma, self.noise_prior)
 
     def pointwise(self, coefficients: Floats, shared: Floats) -> Floats:
-        return self._terms(self._margins(coefficients), shared.sum())[0]
+        return self._terms(self._margins(coefficients), self._log_sigmas(shared))[0]
 
     def stan_data(self) -> dict[str, Any]:
         return {
@@ -81,8 +96,8 @@ class Censored(Likelihood):
             "design": self._rows.design,
             "outcome": self._outcome,
             "side": self.side.astype(int),
-            "has_sigma": len(self.first_shared()),
-            "noise_prior": self.noise_prior,
+            "has_sigma": int(len(self.first_shared()) > 0),
+            **self._noise_data(),
         }
 
     def stan_cost(self) -> float:
@@ -94,6 +109,12 @@ class Probit(Censored):
 
     def __init__(self, rows: Rows, outcome: Floats, scale: Scale) -> None:
         super().__init__(rows, np.zeros(len(outcome)), np.where(outcome == 1, 1.0, -1.0), scale)
+
+    def first_shared(self) -> Floats:
+        return np.empty(0)
+
+    def draw_shared(self, coefficients: Floats, shared: Floats, rng: np.random.Generator) -> Floats:
+        return shared
 
     def expected(self, coefficients: Floats, shared: Floats) -> Floats:
         return ndtr(self._rows.predictors(coefficients))
@@ -111,36 +132,21 @@ class Tobit(Censored):
         super().__init__(rows, outcome, 1.0 * (outcome >= upper) - (outcome <= lower), scale)
         self._lower, self._upper = lower, upper
 
-    def first_shared(self) -> Floats:
-        return np.zeros(1)
-
-    def draw_shared(self, coefficients: Floats, shared: Floats, rng: np.random.Generator) -> Floats:
-        margins = self._margins(coefficients)
-
-        def log_likelihood(log_sigma: Floats) -> Floats:
-            return self._terms(margins, log_sigma[0])[0].sum(keepdims=True)
-
-        n_seen = np.array([len(self._seen)], float)
-        return step_log_sigmas(shared, log_likelihood, n_seen, rng, self.noise_prior)
-
-    def report_shared(self, shared: Floats) -> dict[str, float]:
-        return {"sigma": self.scale.outcome * np.exp(shared[0])}
-
     def latent(self, coefficients: Floats, shared: Floats) -> Floats:
         """The mean of each row's outcome before it is clipped."""
         return self._rows.to_user(self._rows.predictors(coefficients))
 
     def simulate(self, coefficients: Floats, shared: Floats, rng: np.random.Generator) -> Floats:
-        latent = rng.normal(self.latent(coefficients, shared), self.report_shared(shared)["sigma"])
+        latent = rng.normal(self.latent(coefficients, shared), self._row_sigmas(shared))
         return np.clip(latent, self._lower, self._upper)
 
     def censoring(self, coefficients: Floats, shared: Floats) -> Floats:
         """The chance that each row's outcome is at one of its limits."""
-        mean, sigma = self.latent(coefficients, shared), self.report_shared(shared)["sigma"]
+        mean, sigma = self.latent(coefficients, shared), self._row_sigmas(shared)
         return ndtr((self._lower - mean) / sigma) + ndtr((mean - self._upper) / sigma)
 
     def expected(self, coefficients: Floats, shared: Floats) -> Floats:
-        mean, sigma = self.latent(coefficients, shared), self.report_shared(shared)["sigma"]
+        mean, sigma = self.latent(coefficients, shared), self._row_sigmas(shared)
 
         def spill(limit: Floats) -> Floats:
             """The mean distance by which the noise crosses a limit, from whichever side."""

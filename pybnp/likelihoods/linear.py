@@ -1,4 +1,4 @@
-"""Linear regression with one error SD."""
+"""Linear regression."""
 
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pybnp.arrays import Floats
-from pybnp.likelihoods.base import Likelihood
+from pybnp.likelihoods.normal_errors import NormalErrors
 from pybnp.likelihoods.normal_tail import LOG_ROOT_TWO_PI
-from pybnp.likelihoods.rows import Rows
+from pybnp.likelihoods.rows import Rows, principal_axes
 from pybnp.model.scale import Scale
 from pybnp.numerics import kernel
 
@@ -22,19 +22,16 @@ class Statistics(NamedTuple):
     squares: Floats  # (p, p, n) X'X
     crosses: Floats  # (p, n) X'y
     total: Floats  # (n,) y'y
-    counts: Floats  # (n,)
 
 
-class Linear(Likelihood):
-    """outcome ~ Normal(design * coefficients, sigma). `shared` is log sigma."""
+class Linear(NormalErrors):
+    """outcome ~ Normal(design * coefficients, the unit's sigma)."""
 
     program = "linear"
-    shared_name = "log_sigma"
     quadratic = True
 
     def __init__(self, rows: Rows, outcome: Floats, scale: Scale) -> None:
-        self.scale, self.n_units = scale, rows.n_units
-        self._rows, self._outcome = rows, rows.standardise(outcome)
+        super().__init__(rows, outcome, np.ones(len(outcome), dtype=bool), scale)
 
     @cached_property
     def _statistics(self) -> Statistics:
@@ -43,50 +40,45 @@ class Linear(Likelihood):
             np.array([rows.gradient(column.copy()) for column in rows.design.T]),
             rows.gradient(outcome),
             rows.totals(outcome**2),
-            rows.totals(np.ones(len(outcome))),
         )
-
-    @cached_property
-    def noise_prior(self) -> tuple[float, float]:
-        return self._rows.noise_prior(self._outcome)
 
     def _errors(self, coefficients: Floats) -> tuple[Floats, Floats]:
         """Each unit's sum of squared errors, and X' times its errors."""
-        squares, crosses, total, _ = self._statistics
+        squares, crosses, total = self._statistics
         return _errors(squares, crosses, total, np.ascontiguousarray(coefficients))
 
+    def _seen_squares(self, coefficients: Floats) -> Floats:
+        return self._errors(coefficients)[0]
+
     def evaluate(self, coefficients: Floats, shared: Floats) -> tuple[Floats, Floats]:
-        squared, pull = self._errors(coefficients)
-        precision = np.exp(-2 * shared[0])
-        constant = self._statistics.counts * self._log_normalizer(shared)
+        (squared, pull), log_sigmas = self._errors(coefficients), self._log_sigmas(shared)
+        precision = np.exp(-2 * log_sigmas)
+        constant = self._n_seen * self._log_normalizer(log_sigmas)
         return -0.5 * precision * squared - constant, precision * pull
 
     def information(self, coefficients: Floats, shared: Floats) -> Floats:
-        return self._statistics.squares * np.exp(-2 * shared[0])
+        return self._statistics.squares * np.exp(-2 * self._log_sigmas(shared))
 
-    def first_shared(self) -> Floats:
-        return np.zeros(1)
-
-    def draw_shared(self, coefficients: Floats, shared: Floats, rng: np.random.Generator) -> Floats:
+    def _draw_log_sigma(
+        self, coefficients: Floats, shared: Floats, rng: np.random.Generator
+    ) -> Floats:
         shape, scale = self.noise_prior
-        scale += self._errors(coefficients)[0].sum() / 2
+        scale += self._seen_squares(coefficients).sum() / 2
         return 0.5 * np.log(scale / rng.standard_gamma(shape + len(self._outcome) / 2, 1))
-
-    def report_shared(self, shared: Floats) -> dict[str, float]:
-        return {"sigma": self.scale.outcome * np.exp(shared[0])}
 
     def expected(self, coefficients: Floats, shared: Floats) -> Floats:
         return self._rows.to_user(self._rows.predictors(coefficients))
 
     def simulate(self, coefficients: Floats, shared: Floats, rng: np.random.Generator) -> Floats:
-        return rng.normal(self.expected(coefficients, shared), self.report_shared(shared)["sigma"])
+        return rng.normal(self.expected(coefficients, shared), self._row_sigmas(shared))
 
     def pointwise(self, coefficients: Floats, shared: Floats) -> Floats:
-        z = (self._outcome - self._rows.predictors(coefficients)) * np.exp(-shared[0])
-        return -0.5 * z**2 - self._log_normalizer(shared)
+        log_sigmas = self._by_row(self._log_sigmas(shared))
+        z = (self._outcome - self._rows.predictors(coefficients)) * np.exp(-log_sigmas)
+        return -0.5 * z**2 - self._log_normalizer(log_sigmas)
 
-    def _log_normalizer(self, shared: Floats) -> float:
-        return shared[0] + np.log(self.scale.outcome) + LOG_ROOT_TWO_PI
+    def _log_normalizer(self, log_sigmas: Floats) -> Floats:
+        return log_sigmas + np.log(self.scale.outcome) + LOG_ROOT_TWO_PI
 
     @cached_property
     def _designs(self) -> tuple[Floats, Any]:
@@ -102,19 +94,17 @@ class Linear(Likelihood):
 
     def stan_data(self) -> dict[str, Any]:
         (squares, which), statistics = self._designs, self._statistics
-        values, vectors = np.linalg.eigh(squares)
-        informed = values > 1e-12 * values[:, -1:]
-        lengths = np.sqrt(np.where(informed, values, 1.0))
+        vectors, lengths, inverse_lengths = principal_axes(squares)
         along = np.einsum("nab,an->nb", vectors[which], statistics.crosses)
-        projected = along * (informed / lengths)[which]
+        projected = along * inverse_lengths[which]
         return {
             "n_designs": len(squares),
-            "design_root": (vectors * (informed * lengths)[:, None]).transpose(0, 2, 1),
+            "design_root": (vectors * lengths[:, None]).transpose(0, 2, 1),
             "unit_design": which + 1,
             "projected": projected,
             "leftover": statistics.total - (projected**2).sum(axis=1),
-            "n_rows": statistics.counts,
-            "noise_prior": self.noise_prior,
+            "n_rows": self._n_seen,
+            **self._noise_data(),
         }
 
     def stan_cost(self) -> float:

@@ -4,12 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pybnp.arrays import Floats, Ints
+from pybnp.arrays import Bools, Floats, Ints
 from pybnp.model.scale import Scale
 from pybnp.numerics import kernel, on_grid
 
 # sigma^2 ~ InvGamma(shape, scale), for errors whose SD is about 1.
 NOISE_PRIOR = (0.5, 0.001)
+# Standardised errors with a smaller mean square than this are those of rounding.
+LEAST_VARIANCE = 1e-10
 
 
 def learn_scale(design: Floats, outcome: Floats | None) -> Scale:
@@ -33,6 +35,17 @@ def learn_scale(design: Floats, outcome: Floats | None) -> Scale:
     return Scale(offset, outcome_sd * matrix, outcome=outcome_sd)
 
 
+def principal_axes(squares: Floats) -> tuple[Floats, Floats, Floats]:
+    """Of (n, p, p) matrices X'X: the eigenvectors, the eigenvalues' roots, and their inverses.
+
+    The last two are 0 along an axis on which X says nothing.
+    """
+    values, vectors = np.linalg.eigh(squares)
+    informed = values > 1e-12 * values[:, -1:]
+    lengths = np.sqrt(np.where(informed, values, 1.0))
+    return vectors, informed * lengths, informed / lengths
+
+
 class Rows:
     """A standardised (rows, p) design whose rows are sorted by unit."""
 
@@ -48,8 +61,21 @@ class Rows:
 
     def noise_prior(self, standardised: Floats) -> tuple[float, float]:
         """`NOISE_PRIOR` on the scale of pooled least-squares errors, which may be far below 1."""
+        return NOISE_PRIOR[0], NOISE_PRIOR[1] * self.pooled_variance(standardised)
+
+    def pooled_variance(self, standardised: Floats) -> float:
+        """The mean squared error of least squares on all rows together."""
         errors = standardised - self.design @ np.linalg.lstsq(self.design, standardised)[0]
-        return NOISE_PRIOR[0], NOISE_PRIOR[1] * max(float(np.mean(errors**2)), 1e-10)
+        return max(float(np.mean(errors**2)), LEAST_VARIANCE)
+
+    def own_errors(self, standardised: Floats, used: Bools) -> tuple[Floats, Floats]:
+        """Of least squares on each unit's `used` rows: the sum of squares, and its freedom."""
+        squares = np.array([self.gradient(column * used) for column in self.design.T])
+        vectors, _, inverse_lengths = principal_axes(squares.T)
+        along = np.einsum("nab,an->nb", vectors, self.gradient(standardised * used))
+        explained = ((along * inverse_lengths) ** 2).sum(axis=1)
+        freedom = self.totals(1.0 * used) - (inverse_lengths > 0).sum(axis=1)
+        return self.totals(standardised**2 * used) - explained, freedom.clip(0)
 
     def to_user(self, standardised: Floats) -> Floats:
         return self._level + self._outcome_sd * standardised

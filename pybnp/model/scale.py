@@ -22,6 +22,8 @@ class Scale:
     signs: Floats = field(default_factory=lambda: np.zeros(0))
     outcome: float = 1.0
     """What one standardised unit of a numeric outcome is in the user's."""
+    sigma_floor: float = 0.0
+    """Positive where each unit has its own error SD: the least that can be, standardised."""
 
     @property
     def linear(self) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import pybnp
+from pybnp.likelihoods.unit_sigmas import SPREAD_PRIOR_SD
 from pybnp.model.heterogeneity import DP, HDP, FiniteMixture, Normal
 from pybnp.model.prior import CONCENTRATION_PRIORS, Prior
 from pybnp.plots.density import is_density
@@ -102,6 +103,11 @@ def _prior(fit: Fit) -> str:
         shape, rate = CONCENTRATION_PRIORS[place]
         prior = f"learned from Gamma({shape:g}, rate {rate:g})" if value is None else f"{value:g}"
         text += f"The {level}' concentration is {prior}. " if used[place] else ""
+    if floor := fit.posterior.scale.sigma_floor * fit.posterior.scale.outcome:
+        text += (
+            f"The units' error SDs are log-normal, with a floor of {floor:.3g}. The SD of their "
+            f"logs is learned from HalfNormal({SPREAD_PRIOR_SD:g})."
+        )
     return text.strip()
 
 

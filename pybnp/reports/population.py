@@ -125,6 +125,11 @@ def means(fit: Fit) -> Section:
     if fit.posterior.shared_names:
         shared = fit.parameters()
         note = "They describe the noise that the terms leave unexplained."
+        if fit.posterior.scale.sigma_floor:
+            note += (
+                " Each unit has its own error SD: sigma is the median unit's, and sigma_spread is "
+                "the standard deviation of their logs."
+            )
         blocks.append(table("Shared by all", shared.index, {"Estimate": estimates(shared)}, note))
     return Section("Means" if is_density(fit) else "Coefficients", blocks)
 

@@ -1,4 +1,4 @@
-"""Draws of the coefficients of the units in new data, whether the fit has met them or not."""
+"""Draws of the coefficients and SDs of new data's units, whether the fit has met them or not."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,6 +12,7 @@ from pybnp.engines.gibbs.sweep import tuning
 from pybnp.engines.gibbs.units import update_units
 from pybnp.engines.posterior import Posterior
 from pybnp.likelihoods.base import Likelihood
+from pybnp.likelihoods.unit_sigmas import split, with_scores
 from pybnp.model.labels import component_fits, draw_labels
 from pybnp.model.model import Model, State
 from pybnp.model.population import draw_units
@@ -21,7 +22,7 @@ from pybnp.tables.units import Units
 NEW_MARKET, NO_MARKET = -2, -1
 # A new unit's coefficients vary far more than a known one's, so their average takes more draws.
 _NEW_UNIT_DRAWS = 4000
-_SWEEPS_PER_DRAW = 3
+_WARMUP_SWEEPS, _SWEEPS_PER_DRAW = 150, 3
 
 
 def market_codes(fitted: Units, units: Units, posterior: Posterior) -> Ints:
@@ -55,7 +56,7 @@ class History:
     covariates: Floats  # (q, n)
 
     def states(self, posterior: Posterior) -> Iterator[State]:
-        """For each posterior draw, these units' coefficients and labels given that population.
+        """For each posterior draw, these units' coefficients, labels and SDs given that population.
 
         One chain runs through the draws, which are all close to one another. The history does
         not feed back into the population.
@@ -65,33 +66,45 @@ class History:
         model = Model(self.likelihood, mixture, posterior.base, market, self.covariates)
         rng, n = np.random.default_rng(posterior.seed), model.n_units
 
-        def population(draw: State, coefficients: Floats) -> State:
+        spread, own_sigmas = mixture.covariance != "none", posterior.scale.sigma_floor > 0
+
+        def population(draw: State, coefficients: Floats, shared: Floats) -> State:
             return replace(
                 draw,
                 coefficients=coefficients,
                 labels=np.zeros(n, dtype=np.int64),
                 log_mixes=np.log(market_weights(posterior, draw)[codes] + 1e-300),
                 market_mix=np.arange(len(codes)),
+                shared=with_scores(draw.shared, split(shared)[2]) if own_sigmas else draw.shared,
             )
+
+        def update(chain: Chain) -> None:
+            state = chain.state
+            if own_sigmas:
+                state.shared = self.likelihood.draw_own(state.coefficients, state.shared, rng)
+                chain.refresh(model)
+            if spread:
+                update_units(model, chain)
+            else:
+                draw_labels(model, state, component_fits(model, state), rng)
 
         first = posterior.draws[0]
         centre = first.overall_weights(posterior.market_sizes) @ first.means
-        state = population(first, np.repeat(centre[:, None], n, axis=1))
+        state = population(first, np.repeat(centre[:, None], n, 1), self.likelihood.first_shared())
         information = curvature(self.likelihood, state.coefficients, state.shared)
         chain = Chain.at(model, state, information, rng)
-        spread = mixture.covariance != "none"
+        # Given everything else, a latent class is drawn exactly.
+        exact = not spread and not own_sigmas
         with np.errstate(all="ignore"):
-            for _ in tuning(model, chain, 150 if spread else 0):
-                update_units(model, chain)
+            for _ in tuning(model, chain, 0 if exact else _WARMUP_SWEEPS):
+                update(chain)
         for draw in posterior.draws:
-            state = chain.state = population(draw, chain.state.coefficients)
+            state = chain.state = population(draw, chain.state.coefficients, chain.state.shared)
             with np.errstate(all="ignore"):
-                if spread:
+                if not exact:
                     chain.refresh(model)
-                    for _ in range(_SWEEPS_PER_DRAW):
-                        update_units(model, chain)
-                else:
-                    draw_labels(model, state, component_fits(model, state), rng)
+                for _ in range(1 if exact else _SWEEPS_PER_DRAW):
+                    update(chain)
             yield state
 
 
@@ -121,19 +134,29 @@ class UnitSource:
         return np.select(own, ["own posterior", "history"], market_basis(self.market))
 
     def __iter__(self) -> Iterator[tuple[Floats, Floats]]:
-        """(p, n) coefficients, with the shared parameters of the same posterior draw."""
+        """(p, n) coefficients, with the same draw's other parameters of the likelihood."""
         posterior, new = self.posterior, self._new
         rng = np.random.default_rng(posterior.seed)
         codes, which = np.unique(self.market[new], return_inverse=True)
         known, updated = np.flatnonzero(self.fitted >= 0), np.flatnonzero(self.in_history >= 0)
         histories = self.history.states(posterior) if self.history else None
+        own_sigmas = posterior.scale.sigma_floor > 0
+
+        def shared(state: State, scores: Floats) -> Floats:
+            return with_scores(state.shared, scores) if own_sigmas else state.shared
+
         for state in posterior.draws:
             coefficients = np.empty((len(state.coefficients), len(self.fitted)))
-            coefficients[:, known] = state.coefficients[:, self.fitted[known]]
+            scores = np.empty(len(self.fitted))
+            sources = [(known, state, self.fitted[known])]
             if histories is not None:
-                coefficients[:, updated] = next(histories).coefficients[:, self.in_history[updated]]
+                sources.append((updated, next(histories), self.in_history[updated]))
+            for units, source, places in sources:
+                coefficients[:, units] = source.coefficients[:, places]
+                if own_sigmas:
+                    scores[units] = split(source.shared)[2][places]
             if not len(new):
-                yield coefficients, state.shared
+                yield coefficients, shared(state, scores)
                 continue
             weights = market_weights(posterior, state)[codes].T.copy()
             shifts = state.shifts(self.covariates[:, new])
@@ -143,4 +166,6 @@ class UnitSource:
                 normals = np.repeat(rng.standard_normal((len(coefficients), 1)), len(codes), axis=1)
                 drawn = draw_units(state, posterior.mixture.covariance, weights, uniforms, normals)
                 coefficients[:, new] = drawn[:, which] + shifts
-                yield coefficients, state.shared
+                if own_sigmas:
+                    scores[new] = rng.standard_normal()
+                yield coefficients, shared(state, scores)

@@ -1,5 +1,6 @@
 """Linear, probit and tobit regressions, pooled or with coefficients for each unit."""
 
+from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -8,10 +9,14 @@ import pandas as pd
 from pybnp.arrays import Floats
 from pybnp.likelihoods.censored import Censored, Probit, Tobit
 from pybnp.likelihoods.linear import Linear
+from pybnp.likelihoods.normal_errors import NormalErrors
 from pybnp.likelihoods.rows import Rows, learn_scale
+from pybnp.likelihoods.unit_sigmas import log_sigmas
 from pybnp.model.heterogeneity import Heterogeneity, Pooled
 from pybnp.model.prior import Prior
 from pybnp.model.scale import Scale
+from pybnp.results.fit import Specification
+from pybnp.results.intervals import describe
 from pybnp.results.predictive import PredictiveFit
 from pybnp.studies.functions import FitFunction
 from pybnp.studies.study import Study, default_heterogeneity, market_column
@@ -31,7 +36,39 @@ def standardised_rows(
     return Rows(table.design, table.row_unit, len(table.units.ids), scale), scale
 
 
-class RegressionFit(PredictiveFit):
+def _pooled(heterogeneity: Heterogeneity, n_markets: int) -> bool:
+    mixture = heterogeneity.mixture(n_markets)
+    return mixture.n_components == 1 and mixture.covariance == "none"
+
+
+class SigmaFit(PredictiveFit):
+    """A fit that estimates its errors' SD, for each unit or for all together."""
+
+    @property
+    def specification(self) -> Specification:
+        return self._specification
+
+    @specification.setter
+    def specification(self, stated: Specification) -> None:
+        # Files from before `shared_sigma` do not state it, and a refit must keep their model.
+        pooled = _pooled(self.heterogeneity, len(self.units.markets))
+        if not pooled and not self.posterior.scale.sigma_floor:
+            stated = replace(stated, arguments=stated.arguments | {"shared_sigma": True})
+        self._specification = stated
+
+    def unit_sigmas(self, level: float = 0.95) -> pd.DataFrame:
+        """By unit id: `mean`, `sd`, `lower` and `upper` of its error SD.
+
+        Where the units share one SD, every row is `sigma` of `parameters()`.
+        """
+        scale, ids = self.posterior.scale, self.units.ids
+        if not scale.sigma_floor:
+            return self.parameters(level).loc[["sigma"] * len(ids)].set_axis(ids)
+        logs = log_sigmas(self.posterior.draws.arrays["shared"], scale.sigma_floor)
+        return describe(scale.outcome * np.exp(logs), ids, level)
+
+
+class RegressionFit(SigmaFit):
     """A fitted linear regression. `predict` gives each row's expected outcome."""
 
     title = "Linear regression"
@@ -53,7 +90,7 @@ class ProbitFit(PredictiveFit):
         return Probit(rows, table.outcome, scale)
 
 
-class TobitFit(PredictiveFit):
+class TobitFit(SigmaFit):
     """A fitted tobit."""
 
     title = "Tobit"
@@ -93,15 +130,19 @@ def fit_regression(
     heterogeneity: Heterogeneity | None = None,
     unit_covariates: UnitCovariates | None = None,
     prior: Prior | None = None,
+    shared_sigma: bool = False,
 ) -> Study[RegressionFit]:
     """Fit a linear regression, with coefficients for each `unit` if one is named.
 
     `"y ~ 1"` with a unit gives hierarchical means. With `unit_covariates` z, a unit's coefficients
-    are Theta' z plus its own deviation, as in metric conjoint. The other arguments are those of
-    `fit_choice`.
+    are Theta' z plus its own deviation, as in metric conjoint.
+
+    Each unit has its own error SD, shrunk towards a common one by a learned amount. With
+    `shared_sigma=True`, as in Lenk's model, or under `Pooled()`, all units have the same. The other
+    arguments are those of `fit_choice`.
     """
     own = {"outcome": "number", "unit": unit, "unit_covariates": unit_covariates}
-    return row_study(RegressionFit, data, formula, heterogeneity, prior, own)
+    return row_study(RegressionFit, data, formula, heterogeneity, prior, own, shared_sigma)
 
 
 @FitFunction
@@ -130,6 +171,7 @@ def fit_tobit(
     heterogeneity: Heterogeneity | None = None,
     unit_covariates: UnitCovariates | None = None,
     prior: Prior | None = None,
+    shared_sigma: bool = False,
 ) -> Study[TobitFit]:
     """Fit a regression whose outcome is clipped to `lower` and `upper`. See `fit_regression`.
 
@@ -137,7 +179,7 @@ def fit_tobit(
     """
     own = {"outcome": "number", "unit": unit, "unit_covariates": unit_covariates}
     limits = {"lower": lower, "upper": upper}
-    return row_study(TobitFit, data, formula, heterogeneity, prior, own | limits)
+    return row_study(TobitFit, data, formula, heterogeneity, prior, own | limits, shared_sigma)
 
 
 def row_study(
@@ -147,11 +189,18 @@ def row_study(
     heterogeneity: Heterogeneity | None,
     prior: Prior | None,
     own: dict[str, Any],
+    shared_sigma: bool = True,
 ) -> Study[F]:
     """The study of a model with one outcome a row. `own` holds the arguments of `prepare_rows`."""
+    if not isinstance(shared_sigma, bool | np.bool_):
+        raise TypeError(f"shared_sigma must be True or False, not {shared_sigma!r}.")
     heterogeneity = default_heterogeneity(heterogeneity, own["unit"])
     table = prepare_rows(data, formula, market=market_column(heterogeneity), **own)
     likelihood = kind.likelihood(table)
+    if not shared_sigma and not _pooled(heterogeneity, len(table.units.markets)):
+        assert isinstance(likelihood, NormalErrors)
+        scale = replace(likelihood.scale, sigma_floor=likelihood.learn_sigma_floor())
+        likelihood = kind.likelihood(table, scale)
     side = likelihood.side if isinstance(likelihood, Censored) else np.zeros(0)
     notes = separation_notes(table.design, side, table.terms)
     if isinstance(likelihood, Tobit) and side.all():

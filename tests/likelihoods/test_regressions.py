@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from oracle import STRUCTURES, assert_python_matches, assert_stan_matches
+from oracle import STRUCTURES, assert_python_matches, assert_stan_matches, log_jacobian
 from scipy import integrate, stats
 from scipy.special import log_ndtr
 
@@ -9,7 +9,7 @@ import pybnp as bnp
 from pybnp.likelihoods import linear
 from pybnp.likelihoods.normal_tail import log_phi
 
-KINDS = ["linear", "probit", "tobit"]
+KINDS = ["linear", "linear, one SD", "probit", "tobit", "tobit, one SD"]
 
 
 def small_study(kind, heterogeneity):
@@ -24,10 +24,19 @@ def small_study(kind, heterogeneity):
     options = {"unit": "unit", "unit_covariates": ["age"], "heterogeneity": heterogeneity}
     if kind == "probit":
         return bnp.fit_probit.study(data.assign(y=data.y > 3), "y ~ x + d", **options)
-    if kind == "tobit":
+    options["shared_sigma"] = kind.endswith("one SD")
+    if kind.startswith("tobit"):
         data["y"] = data.y.clip(0, data.top)
         return bnp.fit_tobit.study(data, "y ~ x + d", upper="top", **options)
     return bnp.fit_regression.study(data, "y ~ x + d", **options)
+
+
+def naive_sigmas(study, shared):
+    """Each unit's error SD, in the user's units."""
+    scale = study.likelihood.scale
+    if len(shared) < 2:
+        return np.full(5, scale.outcome * np.exp(shared.sum()))
+    return scale.outcome * np.hypot(scale.sigma_floor, np.exp(shared[0] + shared[1] * shared[2:]))
 
 
 def naive_terms(kind, study):
@@ -35,7 +44,7 @@ def naive_terms(kind, study):
 
     def unit_terms(coefficients, shared):
         mean = (table.design * scale.to_user(coefficients)[table.row_unit]).sum(axis=1)
-        latent = stats.norm(mean, scale.outcome * np.exp(shared.sum()))
+        latent = stats.norm(mean, naive_sigmas(study, shared)[table.row_unit])
         y = table.outcome
         if kind == "probit":
             rows = np.where(y == 1, latent.logsf(0), latent.logcdf(0))
@@ -50,7 +59,16 @@ def naive_terms(kind, study):
 def noise_prior(study):
     shape, scale = study.likelihood.noise_prior
     variance = stats.invgamma(shape, scale=scale)
-    return lambda shared: np.sum(variance.logpdf(np.exp(2 * shared)) + 2 * shared)
+
+    def log_prior(shared):
+        total = np.sum(variance.logpdf(np.exp(2 * shared[:1])) + 2 * shared[:1])
+        if len(shared) > 1:
+            total += stats.halfnorm.logpdf(shared[1]) + stats.norm.logpdf(shared[2:]).sum()
+            likelihood = study.likelihood
+            total += log_jacobian(likelihood.shared_from_stan, likelihood.shared_to_stan(shared))
+        return total
+
+    return log_prior
 
 
 def test_log_phi_matches_scipy_far_into_both_tails():
@@ -75,12 +93,14 @@ def test_pointwise_terms_add_up_to_the_total(kind):
     assert likelihood.pointwise(*point).sum() == pytest.approx(likelihood.evaluate(*point)[0].sum())
 
 
-def test_the_tobit_expects_the_mean_of_the_clipped_outcome():
-    study = small_study("tobit", bnp.Normal())
-    tobit, point = study.likelihood, (np.random.default_rng(0).normal(size=(3, 5)), np.array([0.2]))
-    sigma = tobit.report_shared(point[1])["sigma"]
-    for mean, top, expected, censoring in zip(
+@pytest.mark.parametrize("kind", ["tobit", "tobit, one SD"])
+def test_the_tobit_expects_the_mean_of_the_clipped_outcome(kind):
+    study, rng = small_study(kind, bnp.Normal()), np.random.default_rng(0)
+    tobit = study.likelihood
+    point = rng.normal(size=(3, 5)), rng.uniform(0.2, 1, len(tobit.first_shared()))
+    for mean, sigma, top, expected, censoring in zip(
         tobit.latent(*point),
+        naive_sigmas(study, point[1])[study.table.row_unit],
         study.table.upper,
         tobit.expected(*point),
         tobit.censoring(*point),
@@ -98,16 +118,17 @@ def test_stan_equals_the_naive_posterior(kind, heterogeneity):
     assert_stan_matches(study, naive_terms(kind, study), noise_prior(study))
 
 
-@pytest.mark.parametrize("kind", ["probit", "tobit"])
+@pytest.mark.parametrize("kind", ["probit", "tobit", "tobit, one SD"])
 def test_stan_is_exact_far_into_the_tails(kind):
     study = small_study(kind, bnp.Normal())
     assert_stan_matches(study, naive_terms(kind, study), noise_prior(study), wide=200)
 
 
 @pytest.mark.parametrize("heterogeneity", STRUCTURES, ids=repr)
-def test_stan_integrates_the_coefficients_out_exactly(heterogeneity, monkeypatch):
+@pytest.mark.parametrize("kind", ["linear", "linear, one SD"])
+def test_stan_integrates_the_coefficients_out_exactly(kind, heterogeneity, monkeypatch):
     monkeypatch.setattr(linear, "_UNITS_PER_DESIGN", 1)
-    study = small_study("linear", heterogeneity)
+    study = small_study(kind, heterogeneity)
     table, scale = study.table, study.likelihood.scale
 
     def integrated(centres, covariance, shared):
@@ -115,9 +136,9 @@ def test_stan_integrates_the_coefficients_out_exactly(heterogeneity, monkeypatch
         for unit, centre in enumerate(scale.to_user(centres)):
             design, y = (values[table.row_unit == unit] for values in (table.design, table.outcome))
             spread = design @ scale.covariance_to_user(covariance) @ design.T
-            spread += (scale.outcome * np.exp(shared[0])) ** 2 * np.eye(len(y))
+            spread += naive_sigmas(study, shared)[unit] ** 2 * np.eye(len(y))
             totals.append(stats.multivariate_normal(design @ centre, spread).logpdf(y))
         return np.array(totals)
 
     assert study.likelihood.stan_integrates
-    assert_stan_matches(study, naive_terms("linear", study), noise_prior(study), integrated)
+    assert_stan_matches(study, naive_terms(kind, study), noise_prior(study), integrated)

@@ -34,7 +34,8 @@ class Preconditioner:
     def from_pilot(cls, model: Model, pilot: Draws, information: Floats) -> "Preconditioner":
         """Estimate the maps from Gibbs draws and the units' (p, p, n) information."""
         p = model.n_terms
-        shared_variance = pilot.arrays["shared"].var(axis=0, dtype=np.float64) + 1e-12
+        shared = model.likelihood.shared_to_stan(pilot.arrays["shared"])
+        shared_variance = shared.var(axis=0, dtype=np.float64) + 1e-12
         units, mean_variance, held = UnitMap.empty(p), np.ones(p), np.full(p, 2.0 * model.n_units)
         if model.mixture.covariance == "none":
             # Here it is the data that hold a component's mean, one unit's worth at a time.

@@ -43,7 +43,7 @@ def to_parameters(model: Model, maps: Preconditioner, state: State) -> Parameter
         "log_concentration": np.log(state.concentrations[_learned(model)]),
     }
     if model.likelihood.shared_name:
-        parameters[model.likelihood.shared_name] = state.shared
+        parameters[model.likelihood.shared_name] = model.likelihood.shared_to_stan(state.shared)
     return parameters
 
 
@@ -76,6 +76,7 @@ def to_states(model: Model, maps: Preconditioner, draws: Parameters) -> Iterator
         "concentrations": concentrations,
         "shared": draws.get(model.likelihood.shared_name or "", np.empty((n_draws, 0))),
     }
+    by_draw["shared"] = model.likelihood.shared_from_stan(by_draw["shared"])
     coefficients = model.likelihood.observed
     for draw in range(n_draws):
         if len(maps.units.centre):
