@@ -31,10 +31,21 @@ MARKET = np.arange(N) * 4 // N
 COVARIATES = np.linspace(-1, 1, N)[None]
 UNIT = np.repeat(np.arange(N), EACH)
 SAME = Scale(np.zeros(P), np.eye(P))
+FLOORED = replace(SAME, sigma_floor=0.1)
 
 
 def log_sigma(rng):
     return 0.5 * np.log(NOISE_PRIOR[1] / rng.gamma(NOISE_PRIOR[0], size=1))
+
+
+def noise(own_sigmas, rng):
+    """The scale, the errors' parameters, and each row's SD."""
+    shared = log_sigma(rng)
+    if not own_sigmas:
+        return SAME, shared, np.exp(shared)
+    spread, scores = abs(rng.normal()), rng.normal(size=N)
+    sigmas = np.hypot(FLOORED.sigma_floor, np.exp(shared + spread * scores))
+    return FLOORED, np.array([*shared, spread, *scores]), sigmas[UNIT]
 
 
 def with_noise_prior(likelihood):
@@ -54,11 +65,12 @@ def latent_rows(coefficients, sigma, rng, design=None):
     return Rows(design, UNIT, N, SAME), latent
 
 
-def linear(coefficients, rng):
+def linear(coefficients, rng, own_sigmas=False):
     """All units share one design, so Stan integrates their coefficients out."""
-    shared, design = log_sigma(rng), np.tile(rng.normal(size=(EACH, P)), (N, 1))
-    rows, outcome = latent_rows(coefficients, np.exp(shared), rng, design)
-    return with_noise_prior(Linear(rows, outcome, SAME)), shared
+    scale, shared, sigmas = noise(own_sigmas, rng)
+    design = np.tile(rng.normal(size=(EACH, P)), (N, 1))
+    rows, outcome = latent_rows(coefficients, sigmas, rng, design)
+    return with_noise_prior(Linear(rows, outcome, scale)), shared
 
 
 def probit(coefficients, rng):
@@ -66,10 +78,11 @@ def probit(coefficients, rng):
     return Probit(rows, 1.0 * (latent > 0), SAME), np.empty(0)
 
 
-def tobit(coefficients, rng):
-    shared, lower, upper = log_sigma(rng), np.full(N * EACH, -0.5), np.full(N * EACH, 1.5)
-    rows, latent = latent_rows(coefficients, np.exp(shared), rng)
-    return with_noise_prior(Tobit(rows, latent.clip(lower, upper), lower, upper, SAME)), shared
+def tobit(coefficients, rng, own_sigmas=False):
+    scale, shared, sigmas = noise(own_sigmas, rng)
+    lower, upper = np.full(N * EACH, -0.5), np.full(N * EACH, 1.5)
+    rows, latent = latent_rows(coefficients, sigmas, rng)
+    return with_noise_prior(Tobit(rows, latent.clip(lower, upper), lower, upper, scale)), shared
 
 
 def choices(coefficients, design, errors):

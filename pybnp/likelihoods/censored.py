@@ -1,6 +1,5 @@
 """The tobit and the binary probit: normal outcomes that a limit may hide."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from pybnp.arrays import Floats
 from pybnp.likelihoods.normal_errors import NormalErrors
 from pybnp.likelihoods.normal_tail import LOG_ROOT_TWO_PI, log_phi
 from pybnp.likelihoods.rows import Rows, log_sigma_prior, step_log_sigmas
+from pybnp.likelihoods.unit_sigmas import Centring, Conditional
 from pybnp.model.scale import Scale
 
 # This many margins at once stay in the processor's cache.
@@ -50,16 +50,32 @@ class Censored(NormalErrors):
         gradient = self._rows.gradient(slopes * self._flip) * np.exp(-log_sigmas)
         return self._rows.totals(terms), gradient
 
-    def _seen_squares(self, coefficients: Floats) -> Floats:
-        return self._rows.totals(self._margins(coefficients) ** 2 * self._is_seen)
+    def _conditional(self, coefficients: Floats) -> Conditional:
+        margins, unit = self._margins(coefficients), self._rows.unit[self._hidden]
+        squares, hidden = self._rows.totals(margins**2 * self._is_seen), margins[self._hidden]
 
-    def _hidden_terms(self, coefficients: Floats) -> Callable[[Floats], Floats]:
-        margins, unit = self._margins(coefficients)[self._hidden], self._rows.unit[self._hidden]
+        def log_likelihood(log_sigmas: Floats) -> Floats:
+            terms, _ = log_phi(hidden * np.exp(-log_sigmas)[unit])
+            return self._seen_terms(squares, log_sigmas) + np.bincount(unit, terms, self.n_units)
 
-        def totals(inverse_sds: Floats) -> Floats:
-            return np.bincount(unit, log_phi(margins * inverse_sds[unit])[0], self.n_units)
+        return Conditional(log_likelihood, self._centre(squares, hidden), self.scale.sigma_floor)
 
-        return totals
+    def _centre(self, squares: Floats, hidden: Floats) -> Centring:
+        """From the seen rows' sums of squares and the hidden rows' margins.
+
+        Seen errors alone are a biased sample. So a unit's hidden rows count as the seen ones that
+        would give its log SD the same slope and information, at a first guess of it.
+        """
+        counts, floor, unit = self._n_seen, self.scale.sigma_floor, self._rows.unit[self._hidden]
+        # Each unit's guess is shrunk towards the average by one row's worth.
+        weighted = counts * np.log(squares / counts.clip(1) + floor**2)
+        variances = np.exp((weighted + weighted.sum() / max(counts.sum(), 1)) / (counts + 1))
+        z = hidden / np.sqrt(variances)[unit]
+        hazard = log_phi(z)[1]
+        slope = np.bincount(unit, -hazard * z, self.n_units)
+        information = np.bincount(unit, z**2 * hazard * (hazard + z).clip(0), self.n_units)
+        extra = np.maximum(information / 2 - slope, 0)
+        return Centring.of(squares + variances * (extra + slope), counts + extra, floor)
 
     def _draw_log_sigma(
         self, coefficients: Floats, shared: Floats, rng: np.random.Generator

@@ -1,6 +1,6 @@
 """Linear regression."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from pybnp.arrays import Floats
 from pybnp.likelihoods.normal_errors import NormalErrors
 from pybnp.likelihoods.normal_tail import LOG_ROOT_TWO_PI
 from pybnp.likelihoods.rows import Rows, principal_axes
+from pybnp.likelihoods.unit_sigmas import Centring, Conditional
 from pybnp.model.scale import Scale
 from pybnp.numerics import kernel
 
@@ -47,9 +48,6 @@ class Linear(NormalErrors):
         squares, crosses, total = self._statistics
         return _errors(squares, crosses, total, np.ascontiguousarray(coefficients))
 
-    def _seen_squares(self, coefficients: Floats) -> Floats:
-        return self._errors(coefficients)[0]
-
     def evaluate(self, coefficients: Floats, shared: Floats) -> tuple[Floats, Floats]:
         (squared, pull), log_sigmas = self._errors(coefficients), self._log_sigmas(shared)
         precision = np.exp(-2 * log_sigmas)
@@ -63,8 +61,13 @@ class Linear(NormalErrors):
         self, coefficients: Floats, shared: Floats, rng: np.random.Generator
     ) -> Floats:
         shape, scale = self.noise_prior
-        scale += self._seen_squares(coefficients).sum() / 2
+        scale += self._errors(coefficients)[0].sum() / 2
         return 0.5 * np.log(scale / rng.standard_gamma(shape + len(self._outcome) / 2, 1))
+
+    def _conditional(self, coefficients: Floats) -> Conditional:
+        squares, floor = self._errors(coefficients)[0], self.scale.sigma_floor
+        centring = Centring.of(squares, self._n_seen, floor)
+        return Conditional(partial(self._seen_terms, squares), centring, floor)
 
     def expected(self, coefficients: Floats, shared: Floats) -> Floats:
         return self._rows.to_user(self._rows.predictors(coefficients))

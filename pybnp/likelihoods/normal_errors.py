@@ -1,7 +1,6 @@
 """What the linear model, the tobit and the probit share: rows with normal errors, and their SDs."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from pybnp.arrays import Bools, Floats
 from pybnp.likelihoods import unit_sigmas
 from pybnp.likelihoods.base import Likelihood
-from pybnp.likelihoods.rows import LEAST_VARIANCE, Rows
+from pybnp.likelihoods.rows import LEAST_VARIANCE, NOISE_PRIOR, Rows
 from pybnp.likelihoods.unit_sigmas import Centring, Conditional
 from pybnp.model.scale import Scale
 
@@ -35,16 +34,17 @@ class NormalErrors(Likelihood):
         """`draw_shared`, where all units have one SD."""
 
     @abstractmethod
-    def _seen_squares(self, coefficients: Floats) -> Floats:
-        """Each unit's sum of squared errors over its seen rows."""
-
-    def _hidden_terms(self, coefficients: Floats) -> Callable[[Floats], Floats | float]:
-        """The log-likelihood of each unit's other rows, as a function of the (n,) values 1 / SD."""
-        return lambda inverse_sds: 0.0
+    def _conditional(self, coefficients: Floats) -> Conditional:
+        """The posterior of the units' SDs, given their coefficients."""
 
     @cached_property
     def noise_prior(self) -> tuple[float, float]:
-        return self._rows.noise_prior(self._outcome)
+        if not self.scale.sigma_floor:
+            return self._rows.noise_prior(self._outcome)
+        # Pooled errors can be far above the units' own. A prior on their scale would hold sigma
+        # up, and a large spread would then be invented to let the units down.
+        typical = self.scale.sigma_floor / unit_sigmas.FLOOR_SHARE
+        return NOISE_PRIOR[0], NOISE_PRIOR[1] * typical**2
 
     @cached_property
     def _n_seen(self) -> Floats:
@@ -100,15 +100,9 @@ class NormalErrors(Likelihood):
             return shared
         return self._conditional(coefficients).draw(shared, rng, None)
 
-    def _conditional(self, coefficients: Floats) -> Conditional:
-        squares, hidden = self._seen_squares(coefficients), self._hidden_terms(coefficients)
-        counts, floor = self._n_seen, self.scale.sigma_floor
-
-        def log_likelihood(log_sigmas: Floats) -> Floats:
-            inverse = np.exp(-log_sigmas)
-            return hidden(inverse) - counts * log_sigmas - 0.5 * squares * inverse**2
-
-        return Conditional(log_likelihood, Centring.of(squares, counts, floor), floor)
+    def _seen_terms(self, squares: Floats, log_sigmas: Floats) -> Floats:
+        """The log-likelihood of each unit's seen rows, less a constant, from their errors."""
+        return -self._n_seen * log_sigmas - 0.5 * squares * np.exp(-2 * log_sigmas)
 
     def report_shared(self, shared: Floats) -> dict[str, float]:
         if not self.scale.sigma_floor:

@@ -66,7 +66,7 @@ def logits(choices):
 @pytest.fixture(scope="session")
 def tobit():
     sim = data_gen.tobit_panel(20, 6, population=TWO_SEGMENTS, seed=3)
-    options = sim.arguments | {"unit_covariates": ["income"]}
+    options = sim.arguments | {"unit_covariates": ["income"], "shared_sigma": True}
     return _quick(bnp.fit_tobit, sim.data, **options, heterogeneity=bnp.FiniteMixture(2))
 
 

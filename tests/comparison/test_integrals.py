@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import gammaln, logsumexp
 
 import pybnp as bnp
-from pybnp import arviz_bridge
+from pybnp import arviz_bridge, data_gen
 from pybnp.comparison import scores
 from pybnp.comparison.groups import Columns, find_groups
 from pybnp.comparison.integrals import integrate
@@ -22,6 +22,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::pybnp.ConvergenceWarning")
 
 def observe(fit, fitted=True):
     return Observed.read(fit, fit.study.arguments["data"], fitted=fitted)
+
+
+@pytest.fixture(scope="module")
+def one_sd(linear, panel, quick):
+    arguments = linear["hdp"].study.arguments | {"shared_sigma": True}
+    return quick(bnp.fit_regression, **arguments)
 
 
 def components(fit, state, unit):
@@ -45,16 +51,16 @@ def linear_fits(fit, state, rows):
     )
 
 
-def test_a_linear_unit_is_multivariate_normal(linear, panel):
-    fit = linear["hdp"]
+def test_a_linear_unit_is_multivariate_normal(one_sd, panel):
+    fit = one_sd
     found = integrate(observe(fit), 3, np.random.default_rng(0))
     units = [rows for _, rows in panel.data.groupby("unit")]
     expected = [[linear_fits(fit, s, rows) for rows in units] for s in found.posterior.draws]
     np.testing.assert_allclose(found.by_component, np.swapaxes(expected, 1, 2), rtol=1e-5)
 
 
-def test_a_task_given_its_units_others(linear, panel):
-    fit, data = linear["hdp"], panel.data
+def test_a_task_given_its_units_others(one_sd, panel):
+    fit, data = one_sd, panel.data
     observed = observe(fit)
     groups = find_groups(data, observed.rows, Columns(None, "unit", None), "task")
     hard = np.array([0, 3, 171])
@@ -92,6 +98,70 @@ def test_importance_sampling_matches_quadrature(tobit, fitted):
     assert abs(np.mean(errors)) < 0.025
     assert np.std(errors) < 0.06
     assert found.effective.min() >= 64
+
+
+def over_a_grid(fit, state, unit, y):
+    """The log-likelihood of a unit's outcomes, with its mean and SD integrated out."""
+    nodes, scale = np.linspace(-6, 6, 161), fit.posterior.scale
+    log_weights = stats.norm.logpdf(nodes) + np.log(nodes[1] - nodes[0])
+    means, covariances, _ = components(fit, state, unit)
+    spread = np.sqrt(covariances[:, 0]) * (fit.posterior.mixture.covariance != "none")
+    own = np.exp(state.shared[0] + state.shared[1] * nodes)
+    latent = stats.norm(
+        (means + spread * nodes)[..., None], scale.outcome * np.hypot(scale.sigma_floor, own)
+    )
+    hidden = (y == 0) & (fit.title == "Tobit")
+    terms = hidden.sum() * latent.logcdf(0) + sum(map(latent.logpdf, y[~hidden]))
+    terms += state.log_top_weights[:, None, None] + log_weights[:, None] + log_weights
+    return logsumexp(terms)
+
+
+def noisy_means(model, sigma_spread, structure, quick):
+    """Units of 1 to 12 rows, of which one is constant where the noise differs."""
+    population = data_gen.Population(
+        {"Intercept": 0.7}, covariate_effects={"age": {"Intercept": 1}}
+    )
+    sim = getattr(data_gen, f"{model}_panel")(24, 12, population, sigma_spread=sigma_spread, seed=1)
+    data = sim.data[sim.data.index % 12 < (sim.data["unit"] + 1) // 2]
+    data = data.assign(y=data["y"].mask((data["unit"] == 9) & (sigma_spread > 0), 1.0))
+    return quick(getattr(bnp, f"fit_{model}"), data, **sim.arguments, heterogeneity=structure), data
+
+
+@pytest.mark.parametrize("sigma_spread", [0, 0.7])
+@pytest.mark.parametrize(
+    ("model", "covariance", "bias", "error"),
+    [
+        ("regression", "full", 0.003, 0.01),
+        ("tobit", "none", 0.003, 0.01),
+        ("tobit", "full", 0.025, 0.06),
+    ],
+)
+def test_a_units_own_sd_is_integrated_out(model, covariance, bias, error, sigma_spread, quick):
+    """By quadrature, or by importance sampling where the coefficients need it."""
+    fit, data = noisy_means(model, sigma_spread, bnp.FiniteMixture(2, covariance), quick)
+    units = [rows["y"].to_numpy() for _, rows in data.groupby("unit")]
+    states = list(thinned(fit.posterior, 200).draws)[::100]
+    expected = [[over_a_grid(fit, state, *each) for each in enumerate(units)] for state in states]
+    for fitted in (True, False):
+        observed = observe(fit, fitted)
+        found = integrate(observed, 200, np.random.default_rng(0))
+        errors = found.by_unit(observed)[::100] - expected
+        assert abs(errors.mean()) < bias
+        assert errors.std() < error
+        assert found.effective.min() >= 64
+
+
+def test_a_task_given_its_units_others_and_their_sd(quick):
+    fit, data = noisy_means("regression", 0.7, bnp.Normal(), quick)
+    observed, hard = observe(fit), np.array([0, 30, 150])
+    groups = find_groups(data, observed.rows, Columns(None, "unit", None), "task")
+    draws, _ = scores._integrated_tasks(
+        observed, groups, observed.unit, hard, np.random.default_rng(0)
+    )
+    for found, label, unit in zip(draws[7], groups.labels[hard], observed.unit[hard], strict=True):
+        y, state = data["y"][data["unit"] == data["unit"][label]], fit.posterior.draws[7]
+        both = [over_a_grid(fit, state, unit, own.to_numpy()) for own in (y, y.drop(label))]
+        assert found == pytest.approx(both[0] - both[1], abs=0.01)
 
 
 def test_latent_classes_are_summed(choices, quick):

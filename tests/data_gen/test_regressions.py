@@ -16,6 +16,21 @@ def test_residuals_from_each_units_coefficients_are_normal():
     assert stats.kstest(sim.data["y"] - expected, stats.norm(0, 0.5).cdf).pvalue > 0.01
 
 
+def test_a_spread_of_error_sds_rescales_each_units_errors():
+    equal, unequal = (
+        regression_panel(500, 2, COMMON, 0.5, sigma_spread=s, seed=1) for s in (0, 1.2)
+    )
+    sigmas = unequal.truth.unit_sigmas
+    assert (equal.truth.unit_sigmas == 0.5).all()
+    assert stats.kstest(sigmas, stats.lognorm(1.2, scale=0.5).cdf).pvalue > 0.01
+    errors = [sim.data.eval("y - 0.5 + price") for sim in (equal, unequal)]
+    assert_allclose(errors[1] / errors[0], sigmas[unequal.data["unit"]] / 0.5)
+    clipped = tobit_panel(500, 2, COMMON, 0.5, sigma_spread=1.2, seed=1)
+    assert_allclose(clipped.data["y"], unequal.data["y"].clip(0))
+    with pytest.raises(ValueError, match="sigma_spread"):
+        regression_panel(sigma_spread=-1)
+
+
 def test_maximum_likelihood_recovers_the_probit():
     data = probit_panel(200, 30, COMMON, seed=1).data
     sign, price = 2 * data["y"].to_numpy() - 1, data["price"].to_numpy()

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -67,6 +68,19 @@ def test_a_fit_stopped_again_and_again_ends_as_an_unbroken_one(engine, min_ess, 
     assert stops >= 2
     assert_same_draws(whole, resumed)
     assert not list(folder.iterdir())
+
+
+@pytest.mark.usefixtures("short_pieces")
+def test_units_own_sds_survive_a_stop(tmp_path):
+    sim = data_gen.regression_panel(12, 6, sigma_spread=0.5, seed=1)
+    options = {"heterogeneity": bnp.Normal(), "engine": "gibbs", "chains": 1, "draws": 600, **QUIET}
+    fit = partial(bnp.fit_regression, sim.data, **sim.arguments, **options)
+    with Interruptible() as executor:
+        whole = fit(executor=executor)
+    with pytest.raises(KeyboardInterrupt), Interruptible(executor.count - 1) as few:
+        fit(executor=few, checkpoint=tmp_path)
+    with Interruptible(1) as last:
+        assert_same_draws(whole, fit(executor=last, checkpoint=tmp_path))
 
 
 @pytest.fixture

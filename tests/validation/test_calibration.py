@@ -49,6 +49,12 @@ CASES = {
         bnp.HDP("market", covariance="diagonal", truncation=3),
         False,
     ),
+    "linear with units' SDs, normal": (partial(small.linear, own_sigmas=True), bnp.Normal(), True),
+    "tobit with units' SDs, DP": (
+        partial(small.tobit, own_sigmas=True),
+        bnp.DP(truncation=4),
+        False,
+    ),
 }
 
 
