@@ -62,7 +62,7 @@ class NormalErrors(Likelihood):
         squares, freedom = self._own_errors
         inexact = (freedom > 0) & (squares > LEAST_VARIANCE * freedom)
         if inexact.any():
-            variance = np.median(squares[inexact] / freedom[inexact])
+            variance = float(np.median(squares[inexact] / freedom[inexact]))
         else:
             variance = self._rows.pooled_variance(self._outcome)
         return unit_sigmas.FLOOR_SHARE * float(np.sqrt(variance))

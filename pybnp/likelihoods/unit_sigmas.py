@@ -90,7 +90,7 @@ class Centring(NamedTuple):
     def posterior_sds(self, spread: float) -> tuple[float, float]:
         """Roughly those of log sigma and of the spread, with the scores integrated out."""
         each = self.precision / (1 + spread**2 * self.precision)
-        squares = each @ each
+        squares = float(each @ each)
         # The information about the spread vanishes at zero, where that about its square takes over.
         return (1 + each.sum()) ** -0.5, (1 + 2 * spread**2 * squares + squares**0.5) ** -0.5
 

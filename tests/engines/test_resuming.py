@@ -79,8 +79,9 @@ def test_units_own_sds_survive_a_stop(tmp_path):
         whole = fit(executor=executor)
     with pytest.raises(KeyboardInterrupt), Interruptible(executor.count - 1) as few:
         fit(executor=few, checkpoint=tmp_path)
-    with Interruptible(1) as last:
-        assert_same_draws(whole, fit(executor=last, checkpoint=tmp_path))
+    with Interruptible() as rest:
+        assert_same_draws(whole, fit(executor=rest, checkpoint=tmp_path))
+    assert rest.count < executor.count - 1
 
 
 @pytest.fixture
