@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from prior_draws import log_limits, tame_default, wishart_terms
 from scipy import stats
 from scipy.special import expit, logsumexp
 
@@ -15,7 +16,7 @@ from pybnp import arviz_bridge, cmdstan
 from pybnp.engines.nuts.data import Preconditioner, coefficient_role, stan_data
 from pybnp.engines.nuts.parameters import to_states
 from pybnp.engines.nuts.units import UnitMap
-from pybnp.model.prior import CONCENTRATION_PRIORS, BaseMeasure
+from pybnp.model.prior import CONCENTRATION_PRIORS, GAMMA_SHAPE, BaseMeasure
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 QUIET = {"seed": 1, "progress": False}
@@ -45,11 +46,20 @@ def random_model(study, rng):
     """The study's model under an arbitrary base measure, and arbitrary changes of variables."""
     model = study.model()
     p, n = model.n_terms, model.n_units
-    root = np.tril(rng.normal(0, 0.3, (p, p))) + 1.5 * np.eye(p)
-    base = BaseMeasure(rng.normal(0, 0.3, p), 0.6, p + 2.5, root @ root.T, np.linspace(0.5, 2, p))
-    # One structure keeps its scale fixed, as a stated prior does.
-    fixed = model.mixture.concentrations[0] == 1.7
-    model = replace(model, base=replace(base, stretch_sd=0.0 if fixed else 0.7))
+    base = tame_default(model.mixture, p, model.likelihood.observed is not None)
+    base = replace(
+        base, effect_sd=np.linspace(0.5, 2, p), widest_between_sd=4 * base.widest_between_sd
+    )
+    # One structure has a fixed base measure, as a stated prior does.
+    if model.mixture.concentrations[0] == 1.7 or not base.stretch_sd:
+        root = np.tril(rng.normal(0, 0.3, (p, p))) + 1.5 * np.eye(p)
+        base = BaseMeasure(rng.normal(0, 0.3, p), 0.6, p + 2.5, root @ root.T, base.effect_sd)
+    model = replace(model, base=base)
+    # In two of them the first and last terms are contrasts of one attribute.
+    if model.mixture.markets == "own" or model.mixture == bnp.Normal().mixture(1):
+        vars(model)["attribute"] = np.arange(p) % max(p - 1, 1)
+    origin = rng.normal(0, 0.3, p) if base.mean_sd else base.mean
+    logs = rng.normal(0, 0.3 * model.stretches, p)[model.attribute]
     whitener = np.diag(rng.uniform(0.7, 1.4, p))
     if model.mixture.covariance != "diagonal":
         whitener += np.tril(rng.normal(0, 0.3, (p, p)), -1)
@@ -58,11 +68,12 @@ def random_model(study, rng):
     centre, lead = rng.normal(0, 0.5, (2, n_latent, p))
     units = UnitMap(centre, lead, rng.random((n_latent, p)), unit_root)
     shared = np.ones_like(model.likelihood.first_shared())
-    return model, Preconditioner(whitener, units, np.ones(p), np.ones(p), shared)
+    return model, Preconditioner(whitener, units, np.ones(p), np.ones(p), shared, origin, logs)
 
 
 def random_parameters(model, maps, rng):
     mixture, p = model.mixture, model.n_terms
+    base, shaped = model.base, model.base.shape_strength > 0
     k, j = mixture.n_components, mixture.n_mixes
     spread = 0 if mixture.covariance == "none" else k
     shapes = {
@@ -70,7 +81,14 @@ def random_parameters(model, maps, rng):
         "white_mean": (k, p),
         "root_log_diagonal": (spread, p),
         "root_below": (spread, p * (p - 1) // 2 if mixture.covariance == "full" else 0),
-        "log_stretch": (p if spread and model.base.stretch_sd else 0,),
+        "log_stretch": (model.attribute.max() + 1 if base.stretch_sd else 0,),
+        "base_mean_raw": (p if base.mean_sd else 0,),
+        "log_kappa": (int(base.learns_kappa),),
+        "scale_log_diagonal": (p * shaped,),
+        "scale_below": (p * (p - 1) // 2 * shaped,),
+        "attribute_log_diagonal": (p * shaped,),
+        "attribute_below": (np.tril(model.same_attribute, -1).sum() * shaped,),
+        "log_strength": (2 * shaped,),
         "white_effects": (len(model.covariates), p),
         "breaks": (k - 1,),
         "mix_raw": (0 if mixture.markets == "same" else j, k),
@@ -141,6 +159,70 @@ def _component_prior(model, maps, mean, free, stretch):
     return total + log_jacobian(lambda x: np.diag(covariance(x)), free)
 
 
+def _hyperprior(model, maps, parameters, state):
+    """The log density of the base measure's learned parts, and the measure that they make."""
+    base, total, logs = model.base, 0.0, model.per_attribute(state.log_stretch)
+    mean, kappa, scale, linked = base.mean, base.kappa, base.scale, model.same_attribute
+
+    def gamma(values, prior_mean):
+        prior = stats.gamma(GAMMA_SHAPE, scale=prior_mean / GAMMA_SHAPE)
+        return np.sum(prior.logpdf(values) + np.log(values))
+
+    def jacobian(names, entries):
+        def at(point):
+            values = np.split(point, np.cumsum([len(parameters[name]) for name in names])[:-1])
+            return entries(
+                _state_at(model, maps, parameters | dict(zip(names, values, strict=True)))
+            )
+
+        return log_jacobian(at, np.concatenate([parameters[name] for name in names]))
+
+    if base.stretch_sd:
+        covariance = base.stretch_sd**2 * np.eye(len(logs)) + base.common_stretch_sd**2
+        total += stats.multivariate_normal(cov=covariance).logpdf(logs)
+    if base.mean_sd:
+        mean = state.base_mean
+        total += stats.norm(base.mean, base.mean_sd).logpdf(mean).sum()
+        total += jacobian(["base_mean_raw"], lambda state: state.base_mean)
+    if base.learns_kappa:
+        kappa = state.base_kappa
+        total += gamma(kappa, base.kappa)
+    if base.shape_strength:
+        scale, blocks = state.base_scale, state.attribute_scale
+        freedom, weight = wishart_terms(state.strengths[0], len(scale))
+        total += gamma(state.strengths, base.shape_strength)
+        total += stats.wishart(freedom, blocks / weight).logpdf(scale)
+        for members in model.by_attribute > 0:
+            own = np.ix_(members, members)
+            freedom, weight = wishart_terms(state.strengths[1], members.sum())
+            total += stats.invwishart(freedom, weight * base.scale[own]).logpdf(blocks[own])
+        for name, field, free in [
+            ("scale", "base_scale", np.tri(len(scale), dtype=bool)),
+            ("attribute", "attribute_scale", np.tril(linked)),
+        ]:
+            names = [f"{name}_log_diagonal", f"{name}_below"]
+            total += jacobian(names, lambda state, at=(field, free): getattr(state, at[0])[at[1]])
+    stretch = np.diag(np.exp(state.log_stretch))
+    scale = stretch @ scale @ stretch
+    total += log_limits(base, model.mixture.covariance, scale, kappa, logs)
+    return total, replace(base, mean=mean, kappa=kappa, scale=scale)
+
+
+def _effects_prior(model, effects):
+    scaled = effects / model.base.effect_sd
+    if not model.base.cauchy_effects:
+        return stats.norm.logpdf(scaled).sum()
+    return sum(
+        stats.multivariate_t(np.zeros(members.sum()), df=1).logpdf(row[members])
+        for row in scaled
+        for members in model.by_attribute > 0
+    )
+
+
+def _state_at(model, maps, parameters):
+    return next(to_states(model, maps, {name: x[None] for name, x in parameters.items()}))
+
+
 def _summed_over_labels(model, state, fits):
     """Enumerate every assignment of types to markets and of components to units."""
     mixture, (count, n) = model.mixture, fits.shape
@@ -157,21 +239,21 @@ def _summed_over_labels(model, state, fits):
 
 
 def naive_log_density(model, maps, parameters, unit_terms, shared_prior, integrated):
-    (state,) = to_states(model, maps, {name: x[None] for name, x in parameters.items()})
+    state = _state_at(model, maps, parameters)
     state.shared = parameters.get("box_levels", state.shared)
     total = _weights_prior(model, state, parameters) + shared_prior(state.shared)
-    total += stats.norm(0, model.base.effect_sd).logpdf(state.effects).sum()
+    total += _effects_prior(model, state.effects)
     free = np.hstack([parameters["root_log_diagonal"], parameters["root_below"]])
-    stretch = np.eye(model.n_terms)
-    if len(parameters["log_stretch"]):
-        total += stats.norm(0, model.base.stretch_sd).logpdf(parameters["log_stretch"]).sum()
-        stretch = np.diag(np.exp(parameters["log_stretch"]))
-        model = replace(model, base=replace(model.base, scale=stretch @ model.base.scale @ stretch))
+    logs, (hyperprior, base) = (
+        state.log_stretch - maps.log_stretch,
+        _hyperprior(model, maps, parameters, state),
+    )
+    model, stretch, total = replace(model, base=base), np.diag(np.exp(logs)), total + hyperprior
     if coefficient_role(model) == "sampled":
 
         def coefficients(raw):
             by_unit, pull = raw.reshape(model.n_units, -1), np.zeros(model.n_terms)
-            return maps.units.coefficients(by_unit, state.log_stretch, pull).ravel()
+            return maps.units.coefficients(by_unit, logs, pull).ravel()
 
         # The map is affine in the raw values, so its derivative at zero serves.
         total += log_jacobian(coefficients, np.zeros(parameters["unit_raw"].size))

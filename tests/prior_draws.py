@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from pybnp.model.model import State
-from pybnp.model.prior import CONCENTRATION_PRIORS
+from pybnp.model.prior import CONCENTRATION_PRIORS, GAMMA_SHAPE, default_base
 
 
 def sticks(concentration, count, rng):
@@ -24,7 +24,66 @@ def component_root(base, covariance, rng):
     return np.linalg.cholesky(stats.invwishart.rvs(base.nu, base.scale, random_state=rng))
 
 
-def draw_state(mixture, base, market, covariates, rng):
+def tame_default(mixture, p, observed=False):
+    """The default prior with constants that keep simulated data moderate, and its limits in play."""
+    base = default_base(mixture, p, observed)
+    if not base.stretch_sd:
+        return replace(base, kappa=1.0, effect_sd=0.5)
+    return replace(
+        base,
+        mean=np.linspace(0.3, -0.2, p),
+        kappa=base.kappa if base.learns_kappa or mixture.covariance == "none" else 0.5,
+        mean_sd=0.7,
+        stretch_sd=0.4,
+        common_stretch_sd=0.3,
+        stretch_floor=0.8 * observed,
+        widest_between_sd=0.5 * bool(base.widest_between_sd),
+    )
+
+
+def wishart_terms(strength, size):
+    """The degrees of freedom and the weight that docs/models.md gives."""
+    return size + 1 + size * strength, (size + 1) / 2 + size * strength
+
+
+def log_limits(base, covariance, scale, kappa, logs):
+    """The log of the two factors that the limits put on the prior, at the stretched scale."""
+    total, p = -0.5 * np.sum((base.stretch_floor / np.exp(logs)) ** 2), len(scale)
+    if base.widest_between_sd:
+        within = np.trace(scale) / p / (base.nu - ((p + 1) / 2 if covariance == "full" else p))
+        total -= (np.sqrt(within / kappa) / base.widest_between_sd) ** 8
+    return total
+
+
+def draw_base(base, covariance, attribute, rng):
+    """A fixed base measure, and the fields of a state that stand for it. Limits act by rejection."""
+    p, scale, kappa, fields = len(base.mean), base.scale, base.kappa, {}
+    mean = rng.normal(base.mean, base.mean_sd)
+    logs = rng.normal(rng.normal(0, base.common_stretch_sd), base.stretch_sd, attribute.max() + 1)
+    logs *= base.stretch_sd > 0
+    if base.mean_sd:
+        fields["base_mean"] = mean
+    if base.learns_kappa:
+        kappa = fields["base_kappa"] = np.float64(rng.gamma(GAMMA_SHAPE, base.kappa / GAMMA_SHAPE))
+    if base.shape_strength:
+        fields["strengths"] = rng.gamma(GAMMA_SHAPE, base.shape_strength / GAMMA_SHAPE, 2)
+        blocks = fields["attribute_scale"] = np.zeros((p, p))
+        for number in range(len(logs)):
+            own = np.ix_(attribute == number, attribute == number)
+            freedom, weight = wishart_terms(fields["strengths"][1], np.sum(attribute == number))
+            blocks[own] = stats.invwishart.rvs(freedom, weight * base.scale[own], random_state=rng)
+        freedom, weight = wishart_terms(fields["strengths"][0], p)
+        scale = fields["base_scale"] = stats.wishart.rvs(freedom, blocks / weight, random_state=rng)
+    stretch = np.diag(np.exp(logs[attribute]))
+    scale = stretch @ scale @ stretch
+    if np.log(rng.random()) > log_limits(base, covariance, scale, kappa, logs):
+        return draw_base(base, covariance, attribute, rng)
+    return replace(base, mean=mean, kappa=kappa, scale=scale), fields | {
+        "log_stretch": logs[attribute]
+    }
+
+
+def draw_state(mixture, base, market, covariates, rng, attribute=None):
     """Everything but the likelihood's own parameters."""
     count, p, n_markets = mixture.n_components, len(base.mean), market.max() + 1
     top, within, types = concentrations = [
@@ -39,12 +98,13 @@ def draw_state(mixture, base, market, covariates, rng):
         type_weights = sticks(types, mixture.n_mixes, rng)
         mixes = rng.choice(mixture.n_mixes, n_markets, p=type_weights)
     labels = (rows[mixes[market]].cumsum(axis=1)[:, :-1] < rng.random((len(market), 1))).sum(axis=1)
-    log_stretch = rng.normal(0, base.stretch_sd * (mixture.covariance != "none"), p)
-    stretch = np.diag(np.exp(log_stretch))
-    base = replace(base, scale=stretch @ base.scale @ stretch)
+    attribute = np.arange(p) if attribute is None else attribute
+    base, learned = draw_base(base, mixture.covariance, attribute, rng)
     roots = np.array([component_root(base, mixture.covariance, rng) for _ in range(count)])
     means = base.mean + (roots @ rng.normal(size=(count, p, 1)))[..., 0] / np.sqrt(base.kappa)
     effects = rng.normal(0, base.effect_sd, (len(covariates), p))
+    if base.cauchy_effects:
+        effects /= np.abs(rng.normal(size=effects.shape))[:, attribute]
     own = (roots[labels] @ rng.normal(size=(len(market), p, 1)))[..., 0]
     own *= mixture.covariance != "none"
     return State(
@@ -52,7 +112,6 @@ def draw_state(mixture, base, market, covariates, rng):
         labels=labels,
         means=means,
         roots=np.linalg.cholesky(np.linalg.inv(roots @ roots.swapaxes(1, 2))),
-        log_stretch=log_stretch,
         effects=effects,
         log_top_weights=np.log(weights + 1e-300),
         log_mixes=np.log(rows + 1e-300),
@@ -60,4 +119,5 @@ def draw_state(mixture, base, market, covariates, rng):
         log_type_weights=np.log(type_weights + 1e-300),
         concentrations=np.array(concentrations),
         shared=np.empty(0),
+        **learned,
     )

@@ -1,4 +1,4 @@
-"""Small models with a stated prior, and data simulated from it with NumPy alone.
+"""Small models and data simulated from their prior with NumPy alone.
 
 Scales are the identity and the noise prior is stated, so nothing here is learned from the data.
 """
@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from prior_draws import draw_state
+from prior_draws import draw_state, tame_default
 from scipy import stats
 
 import pybnp as bnp
@@ -21,22 +21,31 @@ from pybnp.likelihoods.logit import Logit
 from pybnp.likelihoods.points import Points, RoundedPoints
 from pybnp.likelihoods.rows import Rows
 from pybnp.model.model import Model
-from pybnp.model.prior import BaseMeasure
 from pybnp.model.rounded import RoundedScale
 from pybnp.model.scale import Scale
 from pybnp.tables.rounding import Grid
 
 N, EACH, P = 20, 4, 2
-BASE = BaseMeasure(np.array([0.3, -0.2]), 0.5, 8.0, np.array([[2.0, 0.5], [0.5, 1.5]]), 0.5, 0.4)
 NOISE_PRIOR = (4.0, 2.0)
 MARKET = np.arange(N) * 4 // N
 COVARIATES = np.linspace(-1, 1, N)[None]
 UNIT = np.repeat(np.arange(N), EACH)
 SAME = Scale(np.zeros(P), np.eye(P))
+FLOORED = replace(SAME, sigma_floor=0.1)
 
 
 def log_sigma(rng):
     return 0.5 * np.log(NOISE_PRIOR[1] / rng.gamma(NOISE_PRIOR[0], size=1))
+
+
+def noise(own_sigmas, rng):
+    """The scale, the errors' parameters, and each row's SD."""
+    shared = log_sigma(rng)
+    if not own_sigmas:
+        return SAME, shared, np.exp(shared)
+    spread, scores = abs(rng.normal()), rng.normal(size=N)
+    sigmas = np.hypot(FLOORED.sigma_floor, np.exp(shared + spread * scores))
+    return FLOORED, np.array([*shared, spread, *scores]), sigmas[UNIT]
 
 
 def with_noise_prior(likelihood):
@@ -63,11 +72,12 @@ def latent_rows(coefficients, sigma, rng, design=None):
     return Rows(design, UNIT, N, SAME), latent
 
 
-def linear(coefficients, rng):
+def linear(coefficients, rng, own_sigmas=False):
     """All units share one design, so Stan integrates their coefficients out."""
-    shared, design = log_sigma(rng), np.tile(rng.normal(size=(EACH, P)), (N, 1))
-    rows, outcome = latent_rows(coefficients, np.exp(shared), rng, design)
-    return with_noise_prior(Linear(rows, outcome, SAME)), shared
+    scale, shared, sigmas = noise(own_sigmas, rng)
+    design = np.tile(rng.normal(size=(EACH, P)), (N, 1))
+    rows, outcome = latent_rows(coefficients, sigmas, rng, design)
+    return with_noise_prior(Linear(rows, outcome, scale)), shared
 
 
 def probit(coefficients, rng):
@@ -75,10 +85,11 @@ def probit(coefficients, rng):
     return Probit(rows, 1.0 * (latent > 0), SAME), np.empty(0)
 
 
-def tobit(coefficients, rng):
-    shared, lower, upper = log_sigma(rng), np.full(N * EACH, -0.5), np.full(N * EACH, 1.5)
-    rows, latent = latent_rows(coefficients, np.exp(shared), rng)
-    return with_noise_prior(Tobit(rows, latent.clip(lower, upper), lower, upper, SAME)), shared
+def tobit(coefficients, rng, own_sigmas=False):
+    scale, shared, sigmas = noise(own_sigmas, rng)
+    lower, upper = np.full(N * EACH, -0.5), np.full(N * EACH, 1.5)
+    rows, latent = latent_rows(coefficients, sigmas, rng)
+    return with_noise_prior(Tobit(rows, latent.clip(lower, upper), lower, upper, scale)), shared
 
 
 def choices(coefficients, design, errors):
@@ -128,6 +139,10 @@ def simulate(likelihood, heterogeneity, covariates, rng):
     """A model of simulated data, and the state that made them."""
     mixture, covariates = heterogeneity.mixture(4), COVARIATES[: int(covariates)]
     market = MARKET if mixture.markets != "same" else 0 * MARKET
-    truth = draw_state(mixture, BASE, market, covariates, rng)
+    # A logit's two terms are the contrasts of one attribute.
+    attribute = np.arange(P) * (likelihood is not logit)
+    base = tame_default(mixture, P, observed=likelihood in (density, rounded_density))
+    truth = draw_state(mixture, base, market, covariates, rng, attribute)
     data, truth.shared = likelihood(truth.coefficients, rng)
-    return Model(data, mixture, BASE, market, covariates), truth
+    data.scale = replace(data.scale, attribute=attribute)
+    return Model(data, mixture, base, market, covariates), truth

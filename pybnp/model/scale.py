@@ -24,6 +24,8 @@ class Scale:
     """What one standardised unit of a numeric outcome is in the user's."""
     attribute: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     """The attribute that each standardised term is a contrast of. Empty, each has its own."""
+    sigma_floor: float = 0.0
+    """Positive where each unit has its own error SD: the least that can be, standardised."""
 
     @property
     def linear(self) -> bool:

@@ -2,31 +2,30 @@
 
 import numpy as np
 import pytest
-from prior_draws import draw_state
+from prior_draws import draw_state, tame_default
 from scipy import stats
 
 import pybnp as bnp
 from pybnp import arviz_bridge
-from pybnp.engines.gibbs.starts import pooled_start, scattered_start
+from pybnp.engines.gibbs.starts import one_segment_start, scattered_start
 from pybnp.engines.gibbs.sweep import sweep, tuning
 from pybnp.likelihoods.base import Likelihood
 from pybnp.model.model import Model
 from pybnp.model.prior import BaseMeasure
 from pybnp.model.scale import Scale
 
-N, P = 6, 2
-BASE = BaseMeasure(
-    np.array([0.5, -1.0]), 0.7, 6.0, np.array([[4.0, 1.5], [1.5, 2.0]]), np.array([1.0, 3.0]), 0.6
-)
+N, P = 6, 3
+ATTRIBUTE = np.array([0, 0, 1])
+STATED = BaseMeasure(np.array([0.5, -1.0, 0]), 0.7, 6.0, np.eye(P) + 1, np.array([1.0, 3.0, 0.5]))
 MARKET = np.array([0, 0, 0, 1, 1, 2])
 COVARIATES = np.array([[-0.3, 0.1, 0.2, 0.0, 0.3, -0.3]])
-NOISE = np.array([[2.0, 0.0], [-1.2, 1.6]])
+NOISE = np.array([[1.5, 0, 0], [-1.0, 1.2, 0], [0.3, 0.4, 0.9]])
 
 
 class Noisy(Likelihood):
     """Each unit's coefficients plus correlated normal noise. The test redraws the noise."""
 
-    n_units, scale = N, Scale(np.zeros(P), np.eye(P))
+    n_units, scale = N, Scale(np.zeros(P), np.eye(P), attribute=ATTRIBUTE)
 
     def __init__(self):
         self.values = np.zeros((P, N))
@@ -43,13 +42,21 @@ class Noisy(Likelihood):
         return 0.0
 
 
+def shape(scale):
+    """A scale's log diagonal and squared correlations."""
+    if not scale.size:
+        return []
+    squares = scale**2 / np.outer(np.diag(scale), np.diag(scale))
+    return [*np.log(np.diag(scale)), *squares[np.triu_indices(P, 1)]]
+
+
 def features(state):
     labels, mixes = state.labels, state.market_mix
     first, second = state.coefficients[:, 0], state.coefficients[:, 3]
     return [
         *np.tanh(first / 2),
-        *np.tanh((first - BASE.mean) / 2) ** 2,
-        np.tanh(np.prod(first - BASE.mean) / 2),
+        *np.tanh((first - STATED.mean) / 2) ** 2,
+        np.tanh(np.prod(first - STATED.mean) / 2),
         *np.tanh((first - second) / 2) ** 2,
         labels[0] == labels[1],
         labels[0] == labels[3],
@@ -58,18 +65,24 @@ def features(state):
         *np.log(state.concentrations),
         *state.log_stretch,
         *state.log_stretch**2,
+        *state.base_mean,
+        *state.base_mean**2,
+        *np.log([*np.ravel(state.base_kappa), *state.strengths]),
+        *np.log((state.roots[labels[0]] ** 2).sum(axis=1)),
+        *np.tanh(state.effects.ravel()) ** 2,
+        *(x for scale in (state.base_scale, state.attribute_scale) for x in shape(scale)),
     ]
 
 
-def from_the_prior(mixture, rng):
-    return features(draw_state(mixture, BASE, MARKET, COVARIATES, rng))
+def from_the_prior(model, rng):
+    return features(draw_state(model.mixture, model.base, MARKET, COVARIATES, rng, ATTRIBUTE))
 
 
-def gaps(heterogeneity, n_sweeps):
+def gaps(heterogeneity, n_sweeps, base=None):
     """Geweke's test: redrawing the data between sweeps must reproduce the prior."""
-    rng, likelihood = np.random.default_rng(0), Noisy()
-    model = Model(likelihood, heterogeneity.mixture(3), BASE, MARKET, COVARIATES)
-    chain = scattered_start(model, pooled_start(model, rng), rng)
+    rng, likelihood, mixture = np.random.default_rng(0), Noisy(), heterogeneity.mixture(3)
+    model = Model(likelihood, mixture, base or tame_default(mixture, P), MARKET, COVARIATES)
+    chain = scattered_start(model, one_segment_start(model), rng)
 
     def step():
         likelihood.values = chain.state.coefficients + NOISE @ rng.normal(size=(P, N))
@@ -80,7 +93,7 @@ def gaps(heterogeneity, n_sweeps):
     for _ in tuning(model, chain, 100):
         step()
     sampled = np.array([step() for _ in range(n_sweeps)], dtype=float)
-    direct = np.array([from_the_prior(model.mixture, rng) for _ in range(n_sweeps)], dtype=float)
+    direct = np.array([from_the_prior(model, rng) for _ in range(n_sweeps)], dtype=float)
     varies = np.ptp(direct, axis=0) > 0
     sampled, direct = sampled[:, varies], direct[:, varies]
     error = np.hypot(arviz_bridge.mcse(sampled[None]), stats.sem(direct))
@@ -106,6 +119,11 @@ def test_the_sweep_leaves_the_joint_distribution_invariant(heterogeneity, n_swee
 def test_so_do_the_shortcuts_for_a_quadratic_likelihood(n_sweeps, monkeypatch):
     monkeypatch.setattr(Noisy, "quadratic", True)
     assert np.abs(gaps(bnp.Normal(), n_sweeps)).max() < 4
+
+
+@pytest.mark.parametrize("n_sweeps", [4000, pytest.param(60_000, marks=pytest.mark.slow)])
+def test_so_does_the_sweep_under_a_stated_prior(n_sweeps):
+    assert np.abs(gaps(bnp.DP(truncation=3), n_sweeps, STATED)).max() < 4
 
 
 def test_a_broken_move_is_caught(monkeypatch):

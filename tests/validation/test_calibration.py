@@ -3,7 +3,6 @@
 Run with `-m slow -s` to see the figures.
 """
 
-from dataclasses import replace
 from functools import partial
 
 import loky
@@ -17,12 +16,11 @@ import pybnp as bnp
 from pybnp.conjugate import BetaPrior
 from pybnp.engines.gibbs.maps import FullMaps
 from pybnp.engines.gibbs.sampler import GibbsSampler
-from pybnp.engines.gibbs.starts import pooled_start
+from pybnp.engines.gibbs.starts import one_segment_start
 from pybnp.engines.nuts import sampler as nuts
 from pybnp.engines.posterior import stan_run
 from pybnp.engines.recording import Recorder, Thinning
 from pybnp.engines.run import Run
-from pybnp.model.heterogeneity import Mixture
 from pybnp.numerics import one_thread
 from pybnp.rates.chains import slice_chain, stan_chain
 from pybnp.rates.model import BetaBinomial
@@ -50,6 +48,12 @@ CASES = {
         False,
     ),
     "rounded density, DP": (small.rounded_density, bnp.DP(truncation=4), True),
+    "linear with units' SDs, normal": (partial(small.linear, own_sigmas=True), bnp.Normal(), True),
+    "tobit with units' SDs, DP": (
+        partial(small.tobit, own_sigmas=True),
+        bnp.DP(truncation=4),
+        False,
+    ),
 }
 
 
@@ -74,7 +78,7 @@ def replicate(case, number):
         del truth["log_likelihood"]  # The sampler's depends on scores that the truth lacks.
 
     sampler = GibbsSampler(model)
-    origin = pooled_start(replace(model, mixture=Mixture()), rng)
+    origin = one_segment_start(model)
     chain = sampler.warm_up(origin, np.random.SeedSequence(rng.integers(2**31)))
     chain, batch = sampler.advance(chain, 0, DRAWS, thinning)
     result = {"gibbs": ranks(batch.trace.arrays, truth, rng)}
@@ -133,6 +137,10 @@ def test_ranks_are_uniform(case):
     assert min(found.values()) > 0.01 / 16
 
 
+def widened(data):
+    return data | {"base_scale": 3 * data["base_scale"]}
+
+
 def replicate_broken(engine, number):
     """Gibbs loses half of the prior in one move; Stan is given three times the prior's scale."""
     prior, stan_data = FullMaps.prior, nuts.stan_data
@@ -141,8 +149,7 @@ def replicate_broken(engine, number):
             patch.setattr(FullMaps, "prior", lambda *given: [0.5 * x for x in prior(*given)])
             patch.setitem(REPLICATIONS, "stan", 0)
         else:
-            wrong = {"base_scale": 3 * small.BASE.scale}
-            patch.setattr(nuts, "stan_data", lambda *given: stan_data(*given) | wrong)
+            patch.setattr(nuts, "stan_data", lambda *given: widened(stan_data(*given)))
         return replicate("logit, DP", number)[engine]
 
 

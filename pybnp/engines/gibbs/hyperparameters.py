@@ -44,7 +44,10 @@ def update_class_base(model: Model, state: State, rng: np.random.Generator) -> N
         precisions = np.repeat(model.base_at(state).precision[None], count, axis=0)
         _update_centre(model, state, state.means, np.zeros(count), precisions, rng)
     if model.stretches:
-        offsets, powers = state.means - model.base_at(state).mean, np.full(model.n_terms, -1.0 * count)
+        offsets, powers = (
+            state.means - model.base_at(state).mean,
+            np.full(model.n_terms, -1.0 * count),
+        )
         distances = base.kappa * base.precision * (offsets.T @ offsets)
         terms = {"powers": powers, "distances": distances}
         state.log_stretch = walk_stretch(model, state, rng, -2 * powers, **terms)
@@ -75,7 +78,9 @@ def _update_centre(
         steps = rng.standard_normal(_KAPPA_STEPS) * 2.4 / math.sqrt(GAMMA_SHAPE + means.size / 2)
         bars = rng.standard_exponential(_KAPPA_STEPS)
         terms = (model.between_penalty(state), distances, blur, p)
-        state.base_kappa = np.float64(_walk_kappa(state.base_kappa, base.kappa, *terms, steps, bars))
+        state.base_kappa = np.float64(
+            _walk_kappa(state.base_kappa, base.kappa, *terms, steps, bars)
+        )
 
 
 @kernel

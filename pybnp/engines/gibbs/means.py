@@ -57,7 +57,11 @@ def move_means(model: Model, chain: Chain, precisions: Floats, root: Floats) -> 
 def _summed_inverses(factor: Floats, group: Ints, n_groups: int) -> Floats:
     """Each group's sum of inverse(L L'), from `compact` factors L. Returns (p, width, g)."""
     p, width, n = factor.shape
-    result, inverse, entry = np.zeros((p, width, n_groups)), np.empty((width, width, n)), np.empty(n)
+    result, inverse, entry = (
+        np.zeros((p, width, n_groups)),
+        np.empty((width, width, n)),
+        np.empty(n),
+    )
     for block in range(0, p, width):
         for a in range(width):
             for b in range(a + 1):

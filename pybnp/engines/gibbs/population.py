@@ -51,7 +51,9 @@ def move_population(model: Model, chain: Chain) -> None:
         total -= 0.5 * (np.sum(inward * logs) + np.sum(offset**2) / base.mean_sd**2)
         return Point(position, total, slope[:, None], (coefficients, fit, gradient))
 
-    first = np.concatenate([centre[:, 0], model.per_attribute(state.log_stretch), factor.upper[rows, columns]])
+    first = np.concatenate(
+        [centre[:, 0], model.per_attribute(state.log_stretch), factor.upper[rows, columns]]
+    )
     start = point(first[:, None], (chain.log_likelihood, chain.gradient))
     if chain.adaptation:
         stretched = np.exp(state.log_stretch)[:, None] * chain.gradient

@@ -19,9 +19,10 @@ from pybnp.model.labels import component_fits, draw_integrated, draw_labels
 from pybnp.model.model import Model
 
 _INFORMATION_UPDATES = 12
-# Beside `shift_and_stretch`, `move_components` is only needed for the correlations.
-_TRAJECTORY_SHARE = 0.15
-_POPULATION_SHARE = 0.6
+# The shares of sweeps that take a costly move, without and with the exact shortcuts. Beside those,
+# or beside `move_means`, `move_components` is only needed for a component's own correlations.
+_POPULATION_SHARES = (0.6, 0.25)
+_COMPONENT_SHARES = (0.3, 0.15)
 _MOST_REDRAWS = 4
 
 
@@ -34,8 +35,6 @@ def sweep(model: Model, chain: Chain) -> None:
     spread = model.mixture.covariance != "none"
     several = len(state.means) > 1
     exact = likelihood.quadratic and spread and not several
-    # Other moves then carry the units along too.
-    seldom = latent and spread and model.stretches and (exact or several) and not chain.adaptation
     if isinstance(likelihood, RoundedPoints):
         update_points(model, likelihood.boxes, state, rng)
     if exact:
@@ -52,10 +51,10 @@ def sweep(model: Model, chain: Chain) -> None:
         for _ in range(_redraws(chain)):
             redraw_units(model, chain)
             update_weights(model, state, rng)
-    if latent and spread and model.stretches and not exact:
-        if model.base.mean_sd and rng.random() < _POPULATION_SHARE:
+    if latent and spread and model.stretches:
+        if model.base.mean_sd and rng.random() < _POPULATION_SHARES[exact]:
             move_population(model, chain)
-        else:
+        elif not exact:
             carry_stretch(model, chain)
     if spread:
         members = Members.of(model, state)
@@ -66,7 +65,8 @@ def sweep(model: Model, chain: Chain) -> None:
     restraint = effect_precisions(model, state, rng) if len(model.covariates) else np.zeros(0)
     if spread and len(model.covariates):
         draw_effects(model, state, restraint, rng)
-    if latent and (not seldom or rng.random() < _TRAJECTORY_SHARE * (1 if exact else 2)):
+    helped = spread and model.stretches and (exact or several) and not chain.adaptation
+    if latent and (not helped or rng.random() < _COMPONENT_SHARES[exact]):
         move_components(model, chain)
     if latent and len(model.covariates):
         move_effects(model, chain, restraint)

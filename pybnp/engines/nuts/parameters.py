@@ -45,10 +45,10 @@ def to_parameters(model: Model, maps: Preconditioner, state: State) -> Parameter
         "type_breaks": _breaks(state.log_type_weights),
         "log_concentration": np.log(state.concentrations[_learned(model)]),
     }
-    if model.likelihood.shared_name:
-        parameters[model.likelihood.shared_name] = state.shared
     if isinstance(model.likelihood, RoundedPoints):
         parameters["box_levels"] = np.zeros(model.likelihood.levels_shape)
+    if model.likelihood.shared_name:
+        parameters[model.likelihood.shared_name] = model.likelihood.shared_to_stan(state.shared)
     return parameters
 
 
@@ -84,6 +84,7 @@ def to_states(model: Model, maps: Preconditioner, draws: Parameters) -> Iterator
         "concentrations": concentrations,
         "shared": draws.get(model.likelihood.shared_name or "", np.empty((n_draws, 0))),
     }
+    by_draw["shared"] = model.likelihood.shared_from_stan(by_draw["shared"])
     coefficients = model.likelihood.observed
     for draw in range(n_draws):
         if len(maps.units.centre):
