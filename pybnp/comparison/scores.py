@@ -23,6 +23,9 @@ _MOST_DRAWS = 1600
 _VALUES = 4e7
 # Integrating takes a copy of the unit for each task. Beyond these sizes, refits are quicker.
 _COPIES, _FEW_TASKS = 3, 20_000
+# With no more rows than this beyond its terms, one row can decide a unit's own SD. Scores given
+# that SD then run high, and their Pareto k does not show it.
+_FEW_SPARE_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -119,8 +122,12 @@ def _fitted_tasks(observed: Observed, groups: Groups, rng: np.random.Generator) 
     unit = nest(groups.of_row[observed.rows], observed.unit, "task", "unit")
     sizes = np.bincount(unit)[unit]
     # A unit's only task is never reliable this way, whatever its Pareto k happens to be.
-    hard = np.flatnonzero(scores.unreliable | (sizes == 1))
-    if len(hard) and sizes[hard].sum() <= max(_COPIES * len(groups), _FEW_TASKS):
+    needed, room = scores.unreliable | (sizes == 1), max(_COPIES * len(groups), _FEW_TASKS)
+    if posterior.scale.sigma_floor:
+        wanted = needed | (sizes <= len(observed.fit.terms) + _FEW_SPARE_ROWS)
+        needed = wanted if sizes[wanted].sum() <= room else needed
+    hard = np.flatnonzero(needed)
+    if len(hard) and sizes[hard].sum() <= room:
         mended = _smoothed(*_integrated_tasks(observed, groups, unit, hard, rng))
         for name, values in vars(scores).items():
             values[hard] = getattr(mended, name)
