@@ -47,9 +47,7 @@ def random_model(study, rng):
     model = study.model()
     p, n = model.n_terms, model.n_units
     base = tame_default(model.mixture, p, model.likelihood.observed is not None)
-    base = replace(
-        base, effect_sd=np.linspace(0.5, 2, p), widest_between_sd=4 * base.widest_between_sd
-    )
+    base = replace(base, effect_sd=np.linspace(0.5, 2, p))
     # One structure has a fixed base measure, as a stated prior does.
     if model.mixture.concentrations[0] == 1.7 or not base.stretch_sd:
         root = np.tril(rng.normal(0, 0.3, (p, p))) + 1.5 * np.eye(p)

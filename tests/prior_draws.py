@@ -32,12 +32,12 @@ def tame_default(mixture, p, observed=False):
     return replace(
         base,
         mean=np.linspace(0.3, -0.2, p),
-        kappa=base.kappa if base.learns_kappa or mixture.covariance == "none" else 0.5,
+        kappa=base.kappa if mixture.covariance == "none" else 0.5,
         mean_sd=0.7,
         stretch_sd=0.4,
         common_stretch_sd=0.3,
         stretch_floor=0.8 * observed,
-        widest_between_sd=0.5 * bool(base.widest_between_sd),
+        kappa_floor=0.5 * bool(base.kappa_floor),
     )
 
 
@@ -49,9 +49,9 @@ def wishart_terms(strength, size):
 def log_limits(base, covariance, scale, kappa, logs):
     """The log of the two factors that the limits put on the prior, at the stretched scale."""
     total, p = -0.5 * np.sum((base.stretch_floor / np.exp(logs)) ** 2), len(scale)
-    if base.widest_between_sd:
+    if base.kappa_floor:
         within = np.trace(scale) / p / (base.nu - ((p + 1) / 2 if covariance == "full" else p))
-        total -= (np.sqrt(within / kappa) / base.widest_between_sd) ** 8
+        total -= (min(within, base.kappa_floor) / kappa) ** 4
     return total
 
 

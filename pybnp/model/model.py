@@ -104,13 +104,13 @@ class Model:
             return np.diag(self.freedom / np.diag(base.scale))
         return base.precision
 
-    def between_penalty(self, state: "State") -> float:
-        """What the limit on the spread of the components' means takes from the log prior."""
-        if not self.base.widest_between_sd:
+    def kappa_penalty(self, state: "State") -> float:
+        """What the floor under kappa takes from the log prior."""
+        if not self.base.kappa_floor:
             return 0.0
         scales = self.unstretched_scale(state).diagonal() * np.exp(2 * state.log_stretch)
-        variance = scales.sum() / (self.n_terms * self.scale_weight * state.base_kappa)
-        return (variance / self.base.widest_between_sd**2) ** 4
+        variance = scales.sum() / (self.n_terms * self.scale_weight)
+        return (min(variance, self.base.kappa_floor) / state.base_kappa) ** 4
 
 
 def _unused() -> Any:

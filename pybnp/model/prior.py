@@ -25,13 +25,14 @@ STRETCH_SDS = (2.0, 1.5)
 STRETCH_FLOOR = 0.05
 # nu is this many times the number of terms, plus one. Components that are free to differ more in
 # their covariances grow without limit around units that choose without error.
-NU_PER_TERM = int(__import__("os").environ.get("NU", 5))
+NU_PER_TERM = 5
 # kappa and the two strengths have gamma priors of this shape, with these means.
 GAMMA_SHAPE = 2.0
 TYPICAL_KAPPA = 2.0
 TYPICAL_STRENGTH = 4.0
-# For the same reason, the SD of the components' means can hardly exceed this.
-WIDEST_BETWEEN_SD = float(__import__("os").environ.get("BW", 1.5))
+# For the same reason, kappa can hardly fall below a component's typical variance, which keeps the
+# SD of the components' means near 1 or less. A kappa this high is always allowed.
+KAPPA_FLOOR = 1.5
 # The kappa of a lone component and of latent classes, which the data could not tell from the rest.
 LOOSE_KAPPA = 0.02
 # The scale of a unit covariate's Cauchy effect, and its normal SD where the user states the rest.
@@ -64,8 +65,8 @@ class BaseMeasure:
     """A stretch d has its prior density multiplied by exp(-(floor / d)² / 2)."""
     mean_sd: float = 0.0
     learns_kappa: bool = False
-    widest_between_sd: float = 0.0
-    """An SD b of the components' means has the prior multiplied by exp(-(b / widest)^8)."""
+    kappa_floor: float = 0.0
+    """With v the lesser of this and a typical variance, the prior is times exp(-(v / kappa)^4)."""
     shape_strength: float = 0.0
     """The prior mean of how firmly the scale is held to independent attributes of equal levels."""
     cauchy_effects: bool = False
@@ -124,7 +125,7 @@ def default_base(mixture: Mixture, p: int, observed: bool) -> BaseMeasure:
         stretch_floor=STRETCH_FLOOR * observed,
         mean_sd=POOLED_SD,
         learns_kappa=several and spread,
-        widest_between_sd=WIDEST_BETWEEN_SD * (several and spread and not observed),
+        kappa_floor=KAPPA_FLOOR * (several and spread and not observed),
         shape_strength=TYPICAL_STRENGTH * (size > 1 and not observed),
         cauchy_effects=True,
     )
@@ -159,7 +160,7 @@ class Prior:
         if self.kappa is not None:
             if not 0 < self.kappa < np.inf:
                 raise ValueError(f"The prior's kappa must be positive, not {self.kappa!r}.")
-            base = replace(base, kappa=float(self.kappa), learns_kappa=False, widest_between_sd=0.0)
+            base = replace(base, kappa=float(self.kappa), learns_kappa=False, kappa_floor=0.0)
         if self.nu is not None:
             if not p - 1 < self.nu < np.inf:
                 raise ValueError(f"With {p} terms the prior's nu must exceed {p - 1}.")
@@ -181,7 +182,7 @@ class Prior:
                 nu=float(self.nu or _nu_for_a_stated_scale(mixture, p, observed)),
                 scale=standardise.covariance_to_user(scale),
                 stretch_sd=0.0,
-                widest_between_sd=0.0,
+                kappa_floor=0.0,
                 shape_strength=0.0,
             )
         return replace(base, effect_sd=EFFECT_SD, cauchy_effects=False) if self.complete else base

@@ -30,11 +30,9 @@ for (g in 1 : n_stretched) {
 }
 target += 0.5 * common_stretch_weight * square(summed_gaps);
 
-matrix[n_terms, n_terms] scale_root = white_scale_root;
 matrix[n_terms, n_terms] shape_root = identity_matrix(n_terms);
 if (n_shaped > 0) {
   shape_root = precision_root(scale_log_diagonal, scale_below);
-  scale_root = shape_root' * scale_root;
   target += scales_prior(shape_root, attribute_log_diagonal, attribute_below, log_strength,
                          attribute);
   for (level in 1 : 2) {
@@ -45,8 +43,9 @@ if (n_shaped > 0) {
     target += n_components * base_nu * scale_log_diagonal[a];
   }
 }
+matrix[n_terms, n_terms] scale_root = shape_root' * white_scale_root;
 
-// The components' means may hardly have an SD above kappa_prior[2].
+// kappa can hardly fall below a component's typical variance or kappa_prior[2], whichever is less.
 if (learns_kappa && kappa_prior[2] > 0) {
   real summed_scale = 0;
   for (a in 1 : n_terms) {
@@ -54,5 +53,5 @@ if (learns_kappa && kappa_prior[2] > 0) {
       summed_scale += base_scale[a, a] * square(shape_root[a, b] * exp(term_log_stretch[a]));
     }
   }
-  target += -(summed_scale / (n_terms * scale_weight * kappa * square(kappa_prior[2]))) ^ 4;
+  target += -(fmin(summed_scale / (n_terms * scale_weight), kappa_prior[2]) / kappa) ^ 4;
 }

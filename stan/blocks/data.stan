@@ -25,7 +25,7 @@ array[covariance > 0 || n_components > 1 ? n_terms : 0] int<lower=1, upper=n_ter
 matrix[size(attribute) > 0 ? 2 : 0, n_terms] base_mean_prior; // means, then SDs; 0s fix the mean
 vector[size(attribute) > 0 ? max(attribute) : 0] stretch_centre; // the prior mean of each log
 vector<lower=0>[rows(base_mean_prior)] stretch_prior; // the SD that the logs share, and the floor
-vector<lower=0>[rows(base_mean_prior)] kappa_prior; // its shape or 0, and the means' widest SD or 0
+vector<lower=0>[rows(base_mean_prior)] kappa_prior; // its shape or 0, and its floor or 0
 vector<lower=0>[rows(base_mean_prior)] strength_prior; // their shape, and their mean or 0
 array[size(attribute) > 0] int<lower=0, upper=1> cauchy_effects;
 // Top weights, mixes, types: the concentration, or 0 to learn it from Gamma(shape, rate).

@@ -28,13 +28,16 @@ real scales_prior(matrix C, vector attribute_log_diagonal, vector attribute_belo
       earlier += attribute[a] == attribute[b] && a < b;
     }
     real inner = q + 1 + q * exp(log_strength[2]);
-    for (a in b : p) {
+    flipped[b, b] = exp(attribute_log_diagonal[b]);
+    real squares = square(flipped[b, b]);
+    for (a in b + 1 : p) {
       if (attribute[a] == attribute[b]) {
-        flipped[b, a] = a == b ? exp(attribute_log_diagonal[b]) : attribute_below[next];
-        next += a > b;
-        total -= 0.5 * (inner - 0.5 * (q + 1)) * square(flipped[b, a]);
+        flipped[b, a] = attribute_below[next];
+        squares += square(flipped[b, a]);
+        next += 1;
       }
     }
+    total -= 0.5 * (inner - 0.5 * (q + 1)) * squares;
     total += bartlett_terms(attribute_log_diagonal[b], inner, q, earlier);
     total += bartlett_terms(log(C[b, b]), outer, p, b - 1) + outer * attribute_log_diagonal[b];
   }

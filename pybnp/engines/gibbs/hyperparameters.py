@@ -11,7 +11,7 @@ import numpy as np
 
 from pybnp.arrays import Floats
 from pybnp.engines.gibbs.conjugate import Members
-from pybnp.engines.gibbs.stretch import walk_stretch, within_limit
+from pybnp.engines.gibbs.stretch import walk_stretch, floor_accepts
 from pybnp.engines.gibbs.wishart import Level
 from pybnp.model.model import Model, State
 from pybnp.model.prior import GAMMA_SHAPE, wishart_freedom, wishart_weight
@@ -33,7 +33,7 @@ def update_base(model: Model, state: State, members: Members, rng: np.random.Gen
         powers = np.full(model.n_terms, len(roots) * model.freedom)
         form = base.scale * precisions.sum(axis=0)
         logs = walk_stretch(model, state, rng, 2 * powers, powers=powers, form=form)
-        if within_limit(model, state, rng, log_stretch=logs):
+        if floor_accepts(model, state, rng, log_stretch=logs):
             state.log_stretch = logs
 
 
@@ -77,7 +77,7 @@ def _update_centre(
         distances = np.einsum("ka,kab,kb->k", offsets, precisions, offsets)
         steps = rng.standard_normal(_KAPPA_STEPS) * 2.4 / math.sqrt(GAMMA_SHAPE + means.size / 2)
         bars = rng.standard_exponential(_KAPPA_STEPS)
-        terms = (model.between_penalty(state), distances, blur, p)
+        terms = (model.kappa_penalty(state), distances, blur, p)
         state.base_kappa = np.float64(
             _walk_kappa(state.base_kappa, base.kappa, *terms, steps, bars)
         )
@@ -119,7 +119,7 @@ def _update_shapes(
     centre, scatter = np.linalg.inv(state.attribute_scale), precisions.sum(axis=0) * stretches
     level = Level(centre, scatter, len(precisions) * base.nu, np.ones_like(linked))
     outer, scale = level.draw(state.strengths[0], base.shape_strength, rng)
-    if not within_limit(model, state, rng, base_scale=scale):
+    if not floor_accepts(model, state, rng, base_scale=scale):
         outer, scale = state.strengths[0], state.base_scale
 
     freedom = wishart_freedom(outer, p)

@@ -16,8 +16,11 @@ from pybnp.model.model import Model
 from pybnp.numerics import cholesky, expand, kernel, solve, sum_by_group
 
 
-def move_means(model: Model, chain: Chain, precisions: Floats, root: Floats) -> None:
-    """`precisions` (p, width, k) are the components', and `root` is `Chain.posterior_root`."""
+def move_means(model: Model, chain: Chain, precisions: Floats, root: Floats) -> Floats:
+    """`precisions` (p, width, k) are the components', and `root` is `Chain.posterior_root`.
+
+    Returns each unit's log density in its component.
+    """
     state, count = chain.state, len(chain.state.means)
     base, labels, first = model.base_at(state), state.labels, state.means.T.copy()
     blocks, whole = expand(precisions).transpose(2, 0, 1), state.roots @ state.roots.swapaxes(1, 2)
@@ -34,7 +37,7 @@ def move_means(model: Model, chain: Chain, precisions: Floats, root: Floats) -> 
         carried = sum_by_group(smoothed(gradient + pull), labels, count)
         slope = np.einsum("kab,bk->ak", blocks, carried) - sum_by_group(pull, labels, count)
         total = np.bincount(labels, fit + log_prior, count) - 0.5 * (inward * offsets).sum(axis=0)
-        return Point(means, total, slope + inward, (coefficients, fit, gradient))
+        return Point(means, total, slope + inward, (coefficients, fit, gradient, log_prior))
 
     def target(means: Floats) -> Point:
         pulls = np.einsum("kab,bk->ak", blocks, means - first)
@@ -49,8 +52,9 @@ def move_means(model: Model, chain: Chain, precisions: Floats, root: Floats) -> 
     end, accepted = chain.mean_steps.propose(
         start, target, cholesky(metric.transpose(1, 2, 0).copy()), chain.rng, chain.adaptation
     )
-    chain.move_units(accepted[labels], *end.byproducts)
+    chain.move_units(accepted[labels], *end.byproducts[:3])
     state.means = np.where(accepted, end.position, first).T.copy()
+    return np.where(accepted[labels], end.byproducts[3], start.byproducts[3])
 
 
 @kernel

@@ -10,7 +10,7 @@ from scipy.linalg import block_diag
 from pybnp.arrays import Floats
 from pybnp.engines.gibbs.chain import Chain
 from pybnp.engines.gibbs.hamiltonian import Point
-from pybnp.engines.gibbs.stretch import within_limit
+from pybnp.engines.gibbs.stretch import floor_accepts
 from pybnp.model.model import Model, State
 from pybnp.model.prior import wishart_freedom, wishart_weight
 from pybnp.numerics import cholesky, invert_lower
@@ -69,7 +69,7 @@ def move_population(model: Model, chain: Chain) -> None:
         return
     shift, logs, upper = parts(end.position)
     changes = {"log_stretch": logs[model.attribute, 0], **factor.scales(upper)}
-    if within_limit(model, state, chain.rng, **changes):
+    if floor_accepts(model, state, chain.rng, **changes):
         linear = np.exp(logs)[model.attribute] * upper @ inverse
         vars(state).update(changes)
         state.base_mean = shift[:, 0] + linear @ (state.base_mean - centre[:, 0])

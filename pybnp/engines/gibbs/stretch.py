@@ -10,19 +10,20 @@ from pybnp.arrays import Floats, Ints
 from pybnp.engines.gibbs.chain import Chain
 from pybnp.engines.gibbs.hamiltonian import Point
 from pybnp.model.model import Model, State
+from pybnp.model.prior import GAMMA_SHAPE
 from pybnp.numerics import kernel
 
 _PASSES = 6
 
 
-def within_limit(model: Model, state: State, rng: np.random.Generator, **changes: Any) -> bool:
-    """Whether the limit on the components' means also accepts a reversible move that ignored it.
+def floor_accepts(model: Model, state: State, rng: np.random.Generator, **changes: Any) -> bool:
+    """Whether the floor under kappa also accepts a reversible move that ignored it.
 
     This is delayed acceptance (Christen and Fox, 2005).
     """
-    if not model.base.widest_between_sd:
+    if not model.base.kappa_floor:
         return True
-    cost = model.between_penalty(replace(state, **changes)) - model.between_penalty(state)
+    cost = model.kappa_penalty(replace(state, **changes)) - model.kappa_penalty(state)
     return bool(cost < rng.standard_exponential())
 
 
@@ -92,7 +93,8 @@ def carry_stretch(model: Model, chain: Chain) -> None:
     """Stretch the components, and keep each unit at its place in a rough posterior, term by term.
 
     Holding either the units or their standardised residuals fixed would pin a small spread far more
-    tightly than the data do. The empty components are left out, as in `update_base`.
+    tightly than the data do. A learned kappa changes too, so as to keep the spread of the components'
+    means. The empty components are left out, as in `update_base`.
     """
     state, by, p = chain.state, model.by_attribute, model.n_terms
     base, occupied = model.base_at(state), np.bincount(state.labels, minlength=len(state.means)) > 0
@@ -107,6 +109,9 @@ def carry_stretch(model: Model, chain: Chain) -> None:
     firmness = np.take((state.roots**2).sum(axis=2).T, state.labels, axis=1)
     rough = (state.coefficients - means, chain.rough_slope(means), sharpness, firmness)
 
+    # How log kappa changes with each log stretch, and its power in the prior.
+    drag, power = 2 * sizes / p * model.base.learns_kappa, GAMMA_SHAPE + len(roots) * p / 2
+
     def point(logs: Floats, known: tuple[Floats, Floats] | None = None) -> Point:
         factors = np.exp(logs - first)[model.attribute]
         deviations, speeds, volumes, swellings = _carried(*rough, factors[:, 0])
@@ -115,21 +120,28 @@ def carry_stretch(model: Model, chain: Chain) -> None:
         deviations /= factors
         log_prior, pull = normals.at(deviations)
         scores = by @ _scores(gradient, pull, deviations, speeds, swellings, factors[:, 0])
-        far, inward = by @ (distances @ (1 / factors) / factors), model.stretch_precision @ logs
+        log_gain, inward = np.sum(drag * (logs - first)), model.stretch_precision @ logs
+        far = np.exp(log_gain) * by @ (distances @ (1 / factors) / factors)
+        decay = GAMMA_SHAPE * np.exp(log_gain) * base.kappa / model.base.kappa
         count = sizes * (model.n_units + len(roots))
         total = fit.sum(keepdims=True) + log_prior.sum() + 0.5 * np.log(volumes).sum()
+        total += power * log_gain - decay
         total -= (0.5 * far + count * (logs - first) + 0.5 * inward * logs).sum()
         slope = scores.sum(axis=1, keepdims=True) + far - sizes * len(roots) - inward
+        slope += drag * (power - decay - 0.5 * far.sum())
         return Point(logs, total, slope, (coefficients, fit, gradient, scores))
 
     start = point(first, (chain.log_likelihood, chain.gradient))
     restraint = model.stretch_precision + 2 * len(roots) * np.diag(sizes[:, 0])
+    restraint += (GAMMA_SHAPE - len(roots) * p / 2) * drag @ drag.T
     chain.stretch_metric.learn(start.byproducts[3], chain.adaptation)
     root = chain.stretch_metric.root(restraint)
     end, accepted = chain.stretch_steps.propose(start, point, root, chain.rng, chain.adaptation)
-    logs = end.position[model.attribute, 0]
-    if accepted[0] and within_limit(model, state, chain.rng, log_stretch=logs):
-        state.log_stretch = logs
+    changes = {"log_stretch": end.position[model.attribute, 0]}
+    if model.base.learns_kappa:
+        changes["base_kappa"] = base.kappa * np.exp(np.sum(drag * (end.position - first)))
+    if accepted[0] and floor_accepts(model, state, chain.rng, **changes):
+        vars(state).update(changes)
         state.roots = state.roots * np.exp(first - end.position)[model.attribute]
         state.coefficients, chain.log_likelihood, chain.gradient = end.byproducts[:3]
 

@@ -12,7 +12,7 @@ from pybnp.engines.gibbs.population import move_population
 from pybnp.engines.gibbs.quadratic import shift_and_stretch
 from pybnp.engines.gibbs.rounded import update_points, widen
 from pybnp.engines.gibbs.stretch import carry_stretch
-from pybnp.engines.gibbs.units import redraw_units, update_units
+from pybnp.engines.gibbs.units import update_mixture, update_units
 from pybnp.engines.gibbs.weights import update_weights
 from pybnp.likelihoods.points import RoundedPoints
 from pybnp.model.labels import component_fits, draw_integrated, draw_labels
@@ -21,9 +21,9 @@ from pybnp.model.model import Model
 _INFORMATION_UPDATES = 12
 # The shares of sweeps that take a costly move, without and with the exact shortcuts. Beside those,
 # or beside `move_means`, `move_components` is only needed for a component's own correlations.
-_POPULATION_SHARES = (0.6, 0.25)
+_POPULATION_SHARES = (0.5, 0.25)
+_STRETCH_SHARE = 0.7
 _COMPONENT_SHARES = (0.3, 0.15)
-_MOST_REDRAWS = 4
 
 
 # A proposal far in the tails may overflow. Its NaN is rejected like any other bad proposal.
@@ -41,20 +41,15 @@ def sweep(model: Model, chain: Chain) -> None:
         draw_integrated(model, state, rng)
         chain.refresh(model)
     elif latent and spread:
-        update_units(model, chain, with_means=several)
+        (update_mixture if several else update_units)(model, chain)
     elif several:
         draw_labels(model, state, component_fits(model, state), rng)
         chain.refresh(model)
-    if several:
         update_weights(model, state, rng)
-    if several and latent and spread:
-        for _ in range(_redraws(chain)):
-            redraw_units(model, chain)
-            update_weights(model, state, rng)
     if latent and spread and model.stretches:
         if model.base.mean_sd and rng.random() < _POPULATION_SHARES[exact]:
             move_population(model, chain)
-        elif not exact:
+        if not exact and rng.random() < _STRETCH_SHARE:
             carry_stretch(model, chain)
     if spread:
         members = Members.of(model, state)
@@ -75,11 +70,6 @@ def sweep(model: Model, chain: Chain) -> None:
     if exact or len(state.shared):
         state.shared = likelihood.draw_shared(state.coefficients, state.shared, rng)
         chain.refresh(model)
-
-
-def _redraws(chain: Chain) -> int:
-    """One for each tenth of the units that accept them. Warm-up needs one to find that out."""
-    return min(max(round(10 * chain.redraw_rate), chain.adaptation > 0), _MOST_REDRAWS)
 
 
 def tuning(model: Model, chain: Chain, n_sweeps: int) -> Iterator[int]:

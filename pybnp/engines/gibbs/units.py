@@ -1,4 +1,4 @@
-"""Moves of the units' coefficients and labels, with the population held fixed."""
+"""Moves of the units' coefficients and labels, and of what must move with them in a mixture."""
 
 import numpy as np
 
@@ -7,27 +7,51 @@ from pybnp.engines.gibbs.chain import Chain
 from pybnp.engines.gibbs.hamiltonian import Point
 from pybnp.engines.gibbs.jumps import Jumps
 from pybnp.engines.gibbs.means import move_means
+from pybnp.engines.gibbs.weights import update_weights
 from pybnp.model.labels import component_fits, draw_labels
 from pybnp.model.model import Model
 from pybnp.model.population import draw_members
 from pybnp.numerics import compact, pick
 
 _MARKET_JUMP_SHARE = 0.25
+_MOST_TURNS = 3
 
 
-def update_units(model: Model, chain: Chain, with_means: bool = False) -> None:
+def update_units(model: Model, chain: Chain) -> None:
     """Draw each unit's label, move it within that component, then offer it another."""
-    state, several = chain.state, len(chain.state.means) > 1
-    if several:
+    precisions, root = _relabel(model, chain)
+    _jump(model, chain, precisions, root, _glide(model, chain, root))
+
+
+def update_mixture(model: Model, chain: Chain) -> None:
+    """Move the units, their labels, the components' means and the weights.
+
+    The less that units' data say, the more slowly the last three diffuse together, so the more
+    turns they take. How many units accept a fresh draw from the population measures that.
+    """
+    state, redraws = chain.state, min(round(10 * chain.redraw_rate), _MOST_TURNS)
+    for turn in range(max(redraws, 1)):
+        precisions, root = _relabel(model, chain)
+        log_prior = move_means(model, chain, precisions, root)
+        _jump(model, chain, precisions, root, log_prior if turn else _glide(model, chain, root))
+        if redraws or chain.adaptation:
+            _redraw(model, chain)
+        update_weights(model, state, chain.rng)
+
+
+def _relabel(model: Model, chain: Chain) -> tuple[Floats, Floats]:
+    """Draw the labels. Returns the components' `compact` precisions and the units' roots."""
+    state = chain.state
+    if len(state.means) > 1:
         draw_labels(model, state, component_fits(model, state), chain.rng)
     whole = state.roots @ state.roots.transpose(0, 2, 1)
     precisions = compact(whole.transpose(1, 2, 0), chain.information.shape[1])
     # The metric must follow the current precisions: a frozen one makes acceptance swing.
-    root = chain.posterior_root(precisions, state.labels)
-    if with_means:
-        move_means(model, chain, precisions, root)
-    log_prior = _glide(model, chain, root)
-    if several:
+    return precisions, chain.posterior_root(precisions, state.labels)
+
+
+def _jump(model: Model, chain: Chain, precisions: Floats, root: Floats, log_prior: Floats) -> None:
+    if len(chain.state.means) > 1:
         jumps = Jumps(model, chain, precisions, root, log_prior)
         if model.mixture.markets == "types" and chain.rng.random() < _MARKET_JUMP_SHARE:
             jumps.move_markets()
@@ -35,7 +59,7 @@ def update_units(model: Model, chain: Chain, with_means: bool = False) -> None:
             jumps.move_units()
 
 
-def redraw_units(model: Model, chain: Chain) -> None:
+def _redraw(model: Model, chain: Chain) -> None:
     """Offer each unit a fresh label and coefficients from the population.
 
     A few choices make a likelihood that is far from quadratic, which misleads the other moves. But

@@ -110,7 +110,7 @@ def _hyperprior_data(model: Model, logs: Floats) -> dict[str, Any]:
         "base_mean_prior": np.array([base.mean, np.full(model.n_terms, base.mean_sd)]),
         "stretch_centre": -model.per_attribute(logs),
         "stretch_prior": [base.common_stretch_sd, base.stretch_floor],
-        "kappa_prior": [GAMMA_SHAPE * base.learns_kappa, base.widest_between_sd],
+        "kappa_prior": [GAMMA_SHAPE * base.learns_kappa, base.kappa_floor],
         "strength_prior": [GAMMA_SHAPE, base.shape_strength],
         "cauchy_effects": [int(base.cauchy_effects)],
     }

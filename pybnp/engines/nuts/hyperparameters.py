@@ -64,8 +64,8 @@ def variances(model: Model, maps: Preconditioner, state: State) -> dict[str, Flo
     """Each parameter's variance given all the others, roughly."""
     base, count, p = model.base, len(state.means), model.n_terms
     precisions = dict.fromkeys(_NAMES, np.zeros(0))
-    # The limit on the spread of the means curves this much in log kappa.
-    limit = 16 * (1 + model.between_penalty(state)) * bool(base.widest_between_sd)
+    # The floor under kappa curves this much in log kappa.
+    limit = 16 * (1 + model.kappa_penalty(state)) * bool(base.kappa_floor)
     if model.stretches:
         by_term = maps.stretch_information + 2 * count + 4 * limit / p
         precisions["log_stretch"] = model.by_attribute @ by_term + base.stretch_sd**-2
