@@ -20,7 +20,7 @@ import pybnp as bnp
 from pybnp.engines.gibbs.starts import pooled_start, scattered_start
 from pybnp.engines.gibbs.sweep import sweep, tuning
 from pybnp.model.heterogeneity import Mixture
-from pybnp.model.prior import BaseMeasure
+from pybnp.model.prior import vague_base
 from pybnp.numerics import one_thread
 
 TYPES = bnp.HDP("market", types=True)
@@ -78,9 +78,10 @@ def sweeps(name: str, times: int) -> str:
     simulation, rng = generate(times * n_units, seed=1), np.random.default_rng(0)
     model = function.study(simulation.data, **simulation.arguments, heterogeneity=TYPES).model()
     with one_thread():
-        origin = pooled_start(replace(model, mixture=Mixture()), rng)
-        p, mean = model.n_terms, origin.state.means[0]
-        model = replace(model, base=BaseMeasure.centred_on(mean, np.eye(p) / 2, 0.3, 3.0 * p))
+        origin = pooled_start(
+            replace(model, mixture=Mixture(), base=vague_base(model.n_terms)), rng
+        )
+        origin.state.roots = np.eye(model.n_terms)[None]
         origin.state.coefficients = rng.normal(origin.state.coefficients, 0.3)
         chain = scattered_start(model, origin, rng)
         for _ in tuning(model, chain, 2):

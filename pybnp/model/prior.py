@@ -71,13 +71,6 @@ class BaseMeasure:
     """The prior mean of how firmly the scale is held to independent attributes of equal levels."""
     cauchy_effects: bool = False
 
-    @classmethod
-    def centred_on(
-        cls, mean: Floats, within: Floats, kappa: float, strength: float
-    ) -> "BaseMeasure":
-        """The fixed measure with E[Sigma] = `within`, held as firmly as `strength` units would."""
-        return cls(mean, kappa, len(mean) + 1 + strength, strength * within)
-
     @property
     def precision(self) -> Floats:
         """The prior mean of a segment's precision, (p, p)."""

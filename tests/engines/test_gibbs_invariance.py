@@ -122,7 +122,8 @@ def test_so_do_the_shortcuts_for_a_quadratic_likelihood(n_sweeps, monkeypatch):
 
 
 @pytest.mark.parametrize("n_sweeps", [4000, pytest.param(60_000, marks=pytest.mark.slow)])
-def test_so_does_the_sweep_under_a_stated_prior(n_sweeps):
+def test_so_do_a_stated_prior_and_the_further_turns_of_a_large_panel(n_sweeps, monkeypatch):
+    monkeypatch.setattr("pybnp.engines.gibbs.units._UNITS_PER_TURN", N)
     assert np.abs(gaps(bnp.DP(truncation=3), n_sweeps, STATED)).max() < 4
 
 

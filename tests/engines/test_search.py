@@ -8,7 +8,6 @@ import pytest
 import pybnp as bnp
 from pybnp import data_gen
 from pybnp.engines.gibbs import sampler, starts
-from pybnp.model.heterogeneity import Mixture
 from pybnp.model.prior import BaseMeasure
 
 POPULATION = data_gen.Population({"x": (-2.0, 2.0), "y": (1.0, -1.0)}, (0.7, 0.3), spread=0.8)
@@ -17,10 +16,10 @@ POPULATION = data_gen.Population({"x": (-2.0, 2.0), "y": (1.0, -1.0)}, (0.7, 0.3
 def shares_after_warm_up(n_clusters, monkeypatch):
     points = data_gen.mixture_points(6000, POPULATION, seed=1)
     model = bnp.fit_density.study(points.data, **points.arguments).model()
-    model = replace(model, base=BaseMeasure.centred_on(np.zeros(2), 0.3 * np.eye(2), 0.3, 6.0))
+    model = replace(model, base=BaseMeasure(np.zeros(2), 0.3, 9.0, 1.8 * np.eye(2)))
     clusters = starts._clusters
     monkeypatch.setattr(starts, "_clusters", lambda x, _, rng: clusters(x, n_clusters, rng))
-    origin = starts.pooled_start(replace(model, mixture=Mixture()), np.random.default_rng(0))
+    origin = starts.one_segment_start(model)
     chain = sampler.GibbsSampler(model).warm_up(origin, np.random.SeedSequence(1))
     return np.sort(np.bincount(chain.state.labels, minlength=2))[::-1][:2] / 6000
 

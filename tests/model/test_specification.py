@@ -1,16 +1,16 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy import stats
 
 import pybnp as bnp
 from pybnp.model.normal import Normals, OwnNormals
-from pybnp.model.prior import BaseMeasure
+from pybnp.model.prior import TYPICAL_SD, default_base
 from pybnp.model.scale import Scale
 from pybnp.numerics import cholesky, compact, exp_nonpositive, expand, solve, times_transposed
 
-DEFAULT = BaseMeasure.centred_on(np.zeros(2), np.eye(2), 1.0, 3.0)
+MIXTURE = bnp.DP().mixture(1)
+DEFAULT = default_base(MIXTURE, 2, observed=False)
+LEARNED = "mean_sd learns_kappa kappa_floor stretch_sd shape_strength cauchy_effects".split()
 SCALE = Scale(np.array([5.0, 0]), np.array([[2.0, -1], [0, 0.1]]))
 
 
@@ -21,10 +21,10 @@ SCALE = Scale(np.array([5.0, 0]), np.array([[2.0, -1], [0, 0.1]]))
         (lambda: bnp.DP(concentration=0), "concentration"),
         (lambda: bnp.DP(truncation=1), "truncation"),
         (lambda: bnp.FiniteMixture(2.5), "k must"),
-        (lambda: bnp.Prior(nu=0.5).applied_to(DEFAULT, SCALE, ("a", "b")), "nu"),
-        (lambda: bnp.Prior(mean={"a": 1}).applied_to(DEFAULT, SCALE, ("a", "b")), "terms"),
+        (lambda: bnp.Prior(nu=0.5).base_measure(MIXTURE, SCALE, ("a", "b")), "nu"),
+        (lambda: bnp.Prior(mean={"a": 1}).base_measure(MIXTURE, SCALE, ("a", "b")), "terms"),
         (
-            lambda: bnp.Prior(scale=[[1, 2], [2, 1]]).applied_to(DEFAULT, SCALE, ("a", "b")),
+            lambda: bnp.Prior(scale=[[1, 2], [2, 1]]).base_measure(MIXTURE, SCALE, ("a", "b")),
             "definite",
         ),
     ],
@@ -35,15 +35,17 @@ def test_impossible_specifications_are_refused_by_name(make, word):
 
 
 def test_a_stated_prior_is_in_the_users_units():
-    base = bnp.Prior(mean=[1, 2], scale=3).applied_to(DEFAULT, SCALE, ("a", "b"))
+    base = bnp.Prior(mean=[1, 2], scale=3).base_measure(MIXTURE, SCALE, ("a", "b"))
     np.testing.assert_allclose(SCALE.to_user(base.mean), [1, 2])
     np.testing.assert_allclose(SCALE.covariance_to_user(base.scale), 3 * np.eye(2), atol=1e-12)
-    assert (base.kappa, base.nu) == (DEFAULT.kappa, DEFAULT.nu)
+    assert (base.kappa, base.nu) == (DEFAULT.kappa, 4 * 2 + 1)
 
 
-def test_stating_nu_alone_keeps_the_expected_covariance():
-    base = bnp.Prior(nu=50).applied_to(DEFAULT, SCALE, ("a", "b"))
-    np.testing.assert_allclose(stats.invwishart(base.nu, base.scale).mean(), np.eye(2))
+@pytest.mark.parametrize("nu", [11, 50])
+def test_stating_nu_alone_keeps_the_typical_covariance(nu):
+    base = bnp.Prior(nu=nu).base_measure(MIXTURE, SCALE, ("a", "b"))
+    draws = stats.invwishart(base.nu, base.scale).rvs(4000, random_state=0)
+    assert np.exp(np.linalg.slogdet(draws)[1].mean() / 4) == pytest.approx(TYPICAL_SD, rel=0.01)
 
 
 @pytest.mark.parametrize("diagonal", [False, True])
@@ -86,7 +88,16 @@ def test_the_vectorised_exp_matches_numpy():
     assert (exp_nonpositive(0.0), exp_nonpositive(-np.inf)) == (1, 0)
 
 
-def test_the_stretch_is_learned_unless_the_scale_is_stated():
-    default = replace(DEFAULT, stretch_sd=0.5)
-    assert bnp.Prior(nu=9, kappa=2).applied_to(default, SCALE, ("a", "b")).stretch_sd == 0.5
-    assert bnp.Prior(scale=3).applied_to(default, SCALE, ("a", "b")).stretch_sd == 0
+@pytest.mark.parametrize(
+    ("stated", "fixed"),
+    [
+        ({}, set()),
+        ({"nu": 9, "kappa": 2}, {"learns_kappa", "kappa_floor"}),
+        ({"mean": 0}, {"mean_sd"}),
+        ({"scale": 3}, {"stretch_sd", "shape_strength", "kappa_floor"}),
+        ({"mean": 0, "nu": 9, "kappa": 2, "scale": 3}, set(LEARNED)),
+    ],
+)
+def test_what_is_stated_is_fixed_and_the_rest_is_learned(stated, fixed):
+    base = bnp.Prior(**stated).base_measure(MIXTURE, SCALE, ("a", "b"))
+    assert {name for name in LEARNED if not getattr(base, name)} == fixed

@@ -33,8 +33,10 @@ def shift_and_stretch(model: Model, chain: Chain) -> None:
         far = (offset + shift) * stretch
         distances = restraint * far * far[:, None]
         terms = {"slope": slope, "form": form, "distances": distances}
+        # The curvature in logs falls with the stretch itself, so steps are of all lengths.
+        sharpness = (1 + form.diagonal()) ** rng.random(model.n_terms)
         powers = -np.ones(model.n_terms)
-        state.log_stretch = walk_stretch(model, state, rng, form.diagonal(), powers=powers, **terms)
+        state.log_stretch = walk_stretch(model, state, rng, sharpness, powers=powers, **terms)
         moved = np.exp(state.log_stretch)
         state.roots = state.roots * (stretch / moved)[:, None]
         state.coefficients = state.coefficients + (moved - stretch)[:, None] * deviations

@@ -15,6 +15,7 @@ from pybnp.numerics import compact, pick
 
 _MARKET_JUMP_SHARE = 0.25
 _MOST_TURNS = 3
+_UNITS_PER_TURN = 1000
 
 
 def update_units(model: Model, chain: Chain) -> None:
@@ -26,10 +27,11 @@ def update_units(model: Model, chain: Chain) -> None:
 def update_mixture(model: Model, chain: Chain) -> None:
     """Move the units, their labels, the components' means and the weights.
 
-    The less that units' data say, the more slowly the last three diffuse together, so the more
-    turns they take. How many units accept a fresh draw from the population measures that.
+    The last three diffuse together, and the more slowly the more units there are and the less
+    their data say. So they may take several turns. Units say little if they often accept a redraw.
     """
-    state, redraws = chain.state, min(round(10 * chain.redraw_rate), _MOST_TURNS)
+    state, most = chain.state, min(1 + model.n_units // _UNITS_PER_TURN, _MOST_TURNS)
+    redraws = min(round(10 * chain.redraw_rate), most)
     for turn in range(max(redraws, 1)):
         precisions, root = _relabel(model, chain)
         log_prior = move_means(model, chain, precisions, root)
