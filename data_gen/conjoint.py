@@ -1,4 +1,4 @@
-"""Choice-based conjoint studies: attributes with levels, and one normal population of part-worths."""
+"""Choice-based conjoint studies, with one normal population of part-worths."""
 
 from collections.abc import Sequence
 

@@ -25,7 +25,7 @@ def component_root(base, covariance, rng):
 
 
 def tame_default(mixture, p, observed=False):
-    """The default prior with constants that keep simulated data moderate, and its limits in play."""
+    """The default prior with constants that keep data moderate and bring its floors into play."""
     base = default_base(mixture, p, observed)
     if not base.stretch_sd:
         return replace(base, kappa=1.0, effect_sd=0.5)
@@ -56,7 +56,7 @@ def log_limits(base, covariance, scale, kappa, logs):
 
 
 def draw_base(base, covariance, attribute, rng):
-    """A fixed base measure, and the fields of a state that stand for it. Limits act by rejection."""
+    """A fixed base measure and the fields of a state that give it. Floors act by rejection."""
     p, scale, kappa, fields = len(base.mean), base.scale, base.kappa, {}
     mean = rng.normal(base.mean, base.mean_sd)
     logs = rng.normal(rng.normal(0, base.common_stretch_sd), base.stretch_sd, attribute.max() + 1)

@@ -11,6 +11,7 @@ from pybnp.likelihoods.base import Likelihood
 from pybnp.likelihoods.funnel_terms import FRESH, NEVER, QUICK, SEEN, WAITING, row_terms
 from pybnp.likelihoods.normal_tail import LOG_ROOT_TWO_PI
 from pybnp.likelihoods.rows import NOISE_PRIOR, Rows, learn_scale, step_log_sigmas
+from pybnp.model.contrasts import with_contrasts
 from pybnp.model.scale import Scale
 from pybnp.tables.ids import keys
 from pybnp.tables.leads import LeadTable
@@ -36,14 +37,17 @@ class Funnel(Likelihood):
     Time is normal in log days, and a lost lead waits until the table's date. In the hurdle it is
     normal in days, and a lost lead never moves. The coefficients run by stage, part and term, and
     `shared` is each stage's log sigma. New tables take the fitted table's `scale`. A learned
-    one makes a standardised coefficient of 1 worth `step` probits, or `step` SDs of time.
+    one makes a standardised coefficient of 1 worth `step` probits, or `step` SDs of time. If it
+    `recodes`, its factors become orthonormal contrasts.
     """
 
     program = "funnel"
     shared_name = "log_sigma"
     noise_prior = NOISE_PRIOR
 
-    def __init__(self, table: LeadTable, scale: Scale | None = None, step: float = 1.0) -> None:
+    def __init__(
+        self, table: LeadTable, scale: Scale | None = None, step: float = 1.0, recodes: bool = False
+    ) -> None:
         hurdle = table.layout.hurdle
         outcome = np.select(
             [table.moved & (table.days < SAME_DAY), table.moved, table.lost & hurdle],
@@ -53,7 +57,7 @@ class Funnel(Likelihood):
         days = np.where(np.isin(outcome, (SEEN, WAITING)), table.days, SAME_DAY)
         time = days if hurdle else np.log(days)
         self.n_units, self.n_blocks = len(table.units.ids), len(table.stages)
-        self.scale = scale or _learn_scale(table, time, step)
+        self.scale = scale or _learn_scale(table, time, step, recodes)
         self._names, self._n_rows = keys(table.stages), len(time)
         self._stages = [_Stage(table, at, self.scale, outcome, time) for at in range(self.n_blocks)]
         self._shape = (self.n_blocks, len(PARTS), table.design.shape[1], self.n_units)
@@ -168,7 +172,7 @@ class _Stage:
         return row_terms(self.outcome, *linear, self._constant, log_sigma)
 
 
-def _learn_scale(table: LeadTable, time: Floats, step: float) -> Scale:
+def _learn_scale(table: LeadTable, time: Floats, step: float, recodes: bool) -> Scale:
     """Standardise each stage on its own rows, and its times on the leads that moved."""
     parts = []
     for at in range(len(table.stages)):
@@ -177,6 +181,10 @@ def _learn_scale(table: LeadTable, time: Floats, step: float) -> Scale:
         times = time[moved if moved.any() else within]
         # Equal times have no spread to scale by, only rounding error.
         times = times if np.ptp(times) > 0 else times[0] + np.array([-1.0, 1.0])
-        parts += [learn_scale(table.design[within], outcome) for outcome in (None, times)]
-    offset = np.concatenate([part.offset for part in parts])
-    return Scale(offset, step * block_diag(*(part.matrix for part in parts)))
+        design, products = table.design[within], table.layout.coding.products
+        for part in (learn_scale(design, outcome) for outcome in (None, times)):
+            parts.append(with_contrasts(part, design, products) if recodes else part)
+    offset, q = np.concatenate([part.offset for part in parts]), table.design.shape[1]
+    own = [part.attribute if len(part.attribute) else np.arange(q) for part in parts]
+    attribute = np.unique(q * np.arange(len(parts))[:, None] + own, return_inverse=True)[1].ravel()
+    return Scale(offset, step * block_diag(*(part.matrix for part in parts)), attribute=attribute)

@@ -97,7 +97,7 @@ def _terms(
 
 def _attributes(cells: list[Product]) -> list[_Attribute]:
     """A term's attributes. A factor that has all its levels also brings their mean."""
-    options = []
+    options: list[list[tuple[set[Any], Any]]] = []
     for name in cells[0]:
         levels: list[Any] = sorted({cell[name] for cell in cells}, key=lambda level: level or 0)
         count = len(levels)
@@ -114,7 +114,7 @@ def _attributes(cells: list[Product]) -> list[_Attribute]:
     attributes = []
     for picked in itertools.product(*options):
         variables = frozenset(name for names, _ in picked for name in names)
-        contrasts = reduce(np.kron, [own for _, own in picked], np.ones((1, 1)))
+        contrasts: Any = reduce(np.kron, [own for _, own in picked], np.ones((1, 1)))
         attributes.append(_Attribute(variables, contrasts, not numeric and len(variables) < 2))
     return attributes
 

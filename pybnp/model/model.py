@@ -113,8 +113,8 @@ class Model:
         return (min(variance, self.base.kappa_floor) / state.base_kappa) ** 4
 
 
-def _unused() -> Any:
-    return field(default_factory=lambda: np.zeros(0))
+def _empty() -> Floats:
+    return np.zeros(0)
 
 
 @dataclass
@@ -137,11 +137,15 @@ class State:
     concentrations: Floats  # (3,)
     shared: Floats  # the likelihood's own parameters
     # The learned parts of the base measure. Each is empty where that part is fixed.
-    base_mean: Floats = _unused()  # (p,)
-    base_kappa: Any = _unused()  # ()
-    base_scale: Floats = _unused()  # (p, p) before the stretch
-    attribute_scale: Floats = _unused()  # (p, p) block diagonal: the centre of that
-    strengths: Floats = _unused()  # (2,) how firmly each of those two is held to its centre
+    base_mean: Floats = field(default_factory=_empty)  # (p,)
+    base_kappa: Any = field(default_factory=_empty)  # ()
+    base_scale: Floats = field(default_factory=_empty)  # (p, p) before the stretch
+    attribute_scale: Floats = field(
+        default_factory=_empty
+    )  # (p, p) block diagonal: the centre of that
+    strengths: Floats = field(
+        default_factory=_empty
+    )  # (2,) how firmly each of those two is held to its centre
 
     def log_densities(self, model: Model) -> Floats:
         """Each component's log density at each unit's residual, (k, n)."""

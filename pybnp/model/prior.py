@@ -47,8 +47,8 @@ class BaseMeasure:
     A diagonal Sigma has independent variances with the same margins. Where segments have no
     covariance, Sigma is `scale / nu` in the prior of mu and plays no other part.
 
-    The later fields put priors on the mean, kappa and the scale, which are then only centres. At zero,
-    each leaves its part fixed. `Model.base_at` gives the measure at one draw.
+    The later fields put priors on the mean, kappa and the scale, which are then only centres. At
+    zero, each leaves its part fixed. `Model.base_at` gives the measure at one draw.
     """
 
     mean: Floats

@@ -91,12 +91,12 @@ def _prior(fit: Fit) -> str:
     text = "Sigma ~ InvWishart(nu, scale) and mu ~ Normal(mean, Sigma / kappa)"
     if mixture.covariance == "none":
         text = "mu ~ Normal(mean, scale / (nu kappa))"
-    text += f", with nu = {base.nu:.4g} and kappa = {base.kappa:.3g}. "
-    if base.stretch_sd and mixture.covariance != "none":
-        text += f"A learned factor stretches each term; its log has SD {base.stretch_sd:g}. "
+    text += f", with nu = {base.nu:.4g}"
+    text += ". " if base.learns_kappa else f" and kappa = {base.kappa:.3g}. "
+    parts = {"the mean": base.mean_sd, "kappa": base.learns_kappa, "the scale": base.stretch_sd}
+    if learned := [name for name, varies in parts.items() if varies]:
+        text += f"Learned with the rest of the posterior: {', '.join(learned)}. "
     text += f"Stated by the analyst: {', '.join(stated)}. " if stated else ""
-    if not given.complete:
-        text += f"{'The rest' if stated else 'It'} is the default, scaled to the data. "
     used = (mixture.n_components > 1, mixture.markets != "same", mixture.markets == "types")
     levels = zip(("segments", "markets", "types"), mixture.concentrations, strict=True)
     for place, (level, value) in enumerate(levels):
@@ -118,6 +118,7 @@ def _base_measure(fit: Fit) -> Block:
         "Diagonal of scale": [number(x) for x in np.diag(scale.covariance_to_user(base.scale))],
     }
     note = "" if scale.linear else "A term with a sign enters as the free coefficient behind it."
+    note = f"Where a part is learned, this is the centre of its own prior. {note}".strip()
     return table("The prior by term", fit.terms, columns, note, folded=True)
 
 

@@ -14,7 +14,7 @@ from pybnp.likelihoods.funnel import PARTS, Funnel
 from pybnp.model.heterogeneity import Covariance, Heterogeneity, Pooled
 from pybnp.model.prior import POOLED_SD, Prior
 from pybnp.studies.functions import FitFunction
-from pybnp.studies.study import Study, default_heterogeneity, market_column
+from pybnp.studies.study import Study, default_heterogeneity, market_column, recodes
 from pybnp.tables.covariates import UnitCovariates
 from pybnp.tables.dates import Moment
 from pybnp.tables.ids import keys
@@ -93,10 +93,12 @@ def fit_funnel(
         hurdle=bool(hurdle),
     )
     terms = tuple(":".join(names) for names in product(keys(table.stages), PARTS, table.terms))
+    # The default covariance is diagonal in the contrasts, unless a stated scale is one of the terms.
+    contrasts = recodes(heterogeneity) and getattr(prior, "scale", None) is None
     heterogeneity = heterogeneity.with_default_covariance(DEFAULT_COVARIANCE)
     notes = _data_notes(table, _prepared_on(data))
     plain = isinstance(heterogeneity, Pooled) and not table.units.covariate_names
-    likelihood = Funnel(table, step=_POOLED_SD / POOLED_SD if plain else 1.0)
+    likelihood = Funnel(table, step=_POOLED_SD / POOLED_SD if plain else 1.0, recodes=contrasts)
     return FunnelStudy(FunnelFit, table, terms, likelihood, heterogeneity, prior, notes)
 
 

@@ -11,12 +11,11 @@ from pybnp.likelihoods.censored import Censored, Probit, Tobit
 from pybnp.likelihoods.linear import Linear
 from pybnp.likelihoods.normal_errors import NormalErrors
 from pybnp.likelihoods.rows import Rows, learn_scale
-from pybnp.model.contrasts import with_contrasts
 from pybnp.likelihoods.unit_sigmas import log_sigmas
+from pybnp.model.contrasts import with_contrasts
 from pybnp.model.heterogeneity import Heterogeneity, Pooled
 from pybnp.model.prior import Prior
 from pybnp.model.scale import Scale
-from pybnp.results.fit import Specification
 from pybnp.results.intervals import describe
 from pybnp.results.predictive import PredictiveFit
 from pybnp.studies.functions import FitFunction
@@ -44,18 +43,6 @@ def _pooled(heterogeneity: Heterogeneity, n_markets: int) -> bool:
 
 class SigmaFit(PredictiveFit):
     """A fit that estimates its errors' SD, for each unit or for all together."""
-
-    @property
-    def specification(self) -> Specification:
-        return self._specification
-
-    @specification.setter
-    def specification(self, stated: Specification) -> None:
-        # Files from before `shared_sigma` do not state it, and a refit must keep their model.
-        pooled = _pooled(self.heterogeneity, len(self.units.markets))
-        if not pooled and not self.posterior.scale.sigma_floor:
-            stated = replace(stated, arguments=stated.arguments | {"shared_sigma": True})
-        self._specification = stated
 
     def unit_sigmas(self, level: float = 0.95) -> pd.DataFrame:
         """By unit id: `mean`, `sd`, `lower` and `upper` of its error SD.

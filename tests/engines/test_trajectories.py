@@ -8,7 +8,7 @@ import pytest
 import pybnp as bnp
 from pybnp import data_gen
 from pybnp.engines.nuts.sampler import DURATION, MAX_STEPS
-from pybnp.engines.posterior import Job, run_pilot, stan_run, with_prior
+from pybnp.engines.posterior import Job, find_origin, run_pilot, stan_run
 from pybnp.engines.recording import Thinning
 from pybnp.engines.settings import Settings
 from pybnp.engines.workers import workers
@@ -20,7 +20,7 @@ def advance():
     study = bnp.fit_choice.study(panel.data, **panel.arguments, heterogeneity=bnp.Normal())
     with workers(1, None) as pool:
         job = Job(Settings(chains=1, progress=False), 1, pool)
-        run = stan_run(run_pilot(*with_prior(study.model(), bnp.Prior(), study.terms, job), job))
+        run = stan_run(run_pilot(study.model(), find_origin(study.model(), job), job))
 
     def from_the_start(step_size):
         start = replace(run.chains[0], step_size=step_size)

@@ -10,7 +10,14 @@ from pybnp.numerics import cholesky, compact, exp_nonpositive, expand, solve, ti
 
 MIXTURE = bnp.DP().mixture(1)
 DEFAULT = default_base(MIXTURE, 2, observed=False)
-LEARNED = "mean_sd learns_kappa kappa_floor stretch_sd shape_strength cauchy_effects".split()
+LEARNED = [
+    "mean_sd",
+    "learns_kappa",
+    "kappa_floor",
+    "stretch_sd",
+    "shape_strength",
+    "cauchy_effects",
+]
 SCALE = Scale(np.array([5.0, 0]), np.array([[2.0, -1], [0, 0.1]]))
 
 

@@ -183,6 +183,17 @@ def test_what_is_stored_has_not_changed_under_the_same_format():
         inspect.signature(classes[name]).bind(**dict.fromkeys(stored))
 
 
+@pytest.mark.parametrize("name", ["regression", "tobit"])
+def test_a_format_1_regression_says_that_its_units_share_one_sigma(name):
+    old, new = (bnp.load(FIXTURES / f"format-{number}" / f"{name}.nc") for number in (1, 2))
+    assert old.specification.arguments["shared_sigma"] is True
+    assert "shared_sigma" not in new.specification.arguments
+    assert (old.unit_sigmas()["mean"].nunique(), new.unit_sigmas()["mean"].nunique()) == (
+        1,
+        len(new.units.ids),
+    )
+
+
 def test_migrations_run_on_older_files(monkeypatch):
     def renumber(contents, arrays):
         return json.loads(json.dumps(contents).replace('"seed": 1', '"seed": 99'))

@@ -40,8 +40,8 @@ class Chain:
     ) -> "Chain":
         """An untuned chain at a state."""
         log_likelihood, gradient = model.likelihood.evaluate(state.coefficients, state.shared)
-        count = len(model.by_attribute)
-        sizes = count, count + model.n_terms + len(model.shape_entries[0])
+        n_logs = len(model.by_attribute)
+        n_moved = n_logs + model.n_terms + len(model.shape_entries[0])
         return cls(
             state,
             rng,
@@ -50,13 +50,14 @@ class Chain:
             information,
             state.coefficients,
             gradient,
-            Leapfrog.untuned(3, model.n_units),
-            Leapfrog.untuned(2),
-            Leapfrog.untuned(2),
-            Leapfrog.untuned(2),
-            # A step's size must fall as the fourth root of the dimension.
-            *(Leapfrog.untuned(max(round(1.2 * size**0.25), 2)) for size in sizes),
-            *(ScoreMetric(model.n_units * np.eye(size)) for size in sizes),
+            unit_steps=Leapfrog.untuned(3, model.n_units),
+            component_steps=Leapfrog.untuned(2),
+            effect_steps=Leapfrog.untuned(2),
+            mean_steps=Leapfrog.untuned(2),
+            stretch_steps=Leapfrog.for_dimension(n_logs),
+            population_steps=Leapfrog.for_dimension(n_moved),
+            stretch_metric=ScoreMetric(model.n_units * np.eye(n_logs)),
+            population_metric=ScoreMetric(model.n_units * np.eye(n_moved)),
         )
 
     def refresh(self, model: Model) -> None:

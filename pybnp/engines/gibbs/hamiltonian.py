@@ -33,6 +33,11 @@ class Leapfrog:
     def untuned(cls, n_steps: int, n_sizes: int = 1) -> "Leapfrog":
         return cls(n_steps, np.full(n_sizes, np.log(0.4)))
 
+    @classmethod
+    def for_dimension(cls, dimension: int) -> "Leapfrog":
+        """A step's size must fall as the fourth root of the dimension."""
+        return cls.untuned(max(round(1.2 * dimension**0.25), 2))
+
     def propose(
         self,
         start: Point,

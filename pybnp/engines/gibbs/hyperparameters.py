@@ -11,7 +11,7 @@ import numpy as np
 
 from pybnp.arrays import Floats
 from pybnp.engines.gibbs.conjugate import Members
-from pybnp.engines.gibbs.stretch import walk_stretch, floor_accepts
+from pybnp.engines.gibbs.stretch import floor_accepts, walk_stretch
 from pybnp.engines.gibbs.wishart import Level
 from pybnp.model.model import Model, State
 from pybnp.model.prior import GAMMA_SHAPE, wishart_freedom, wishart_weight

@@ -1,7 +1,7 @@
 """A non-centred move of the whole population: the base measure, the components and the units.
 
 Each level of the hierarchy holds the next in place, so conjugate draws move them all only slowly.
-Here every level keeps its place relative to the one above, and the likelihood alone judges the move.
+Here every level keeps its place relative to the one above, and the likelihood judges the move.
 """
 
 import numpy as np

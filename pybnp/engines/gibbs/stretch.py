@@ -93,8 +93,8 @@ def carry_stretch(model: Model, chain: Chain) -> None:
     """Stretch the components, and keep each unit at its place in a rough posterior, term by term.
 
     Holding either the units or their standardised residuals fixed would pin a small spread far more
-    tightly than the data do. A learned kappa changes too, so as to keep the spread of the components'
-    means. The empty components are left out, as in `update_base`.
+    tightly than the data do. A learned kappa changes too, which keeps the spread of the
+    components' means. The empty components are left out, as in `update_base`.
     """
     state, by, p = chain.state, model.by_attribute, model.n_terms
     base, occupied = model.base_at(state), np.bincount(state.labels, minlength=len(state.means)) > 0

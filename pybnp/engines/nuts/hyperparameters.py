@@ -17,7 +17,7 @@ _NAMES = ("log_stretch", "base_mean_raw", "log_kappa", *_SHAPES)
 def to_parameters(model: Model, maps: Preconditioner, state: State) -> dict[str, Floats]:
     """The parameters at a state, in the order of their declaration."""
     base, logs = model.base, state.log_stretch - maps.log_stretch
-    parameters = dict.fromkeys(_NAMES, np.zeros(0))
+    parameters: dict[str, Floats] = dict.fromkeys(_NAMES, np.zeros(0))
     if model.stretches:
         parameters["log_stretch"] = model.per_attribute(logs)
     if base.mean_sd and len(state.means) == 1:
@@ -38,10 +38,11 @@ def to_fields(
     model: Model, maps: Preconditioner, draws: dict[str, Floats], means: Floats
 ) -> dict[str, Floats]:
     """The fields of a `State` for each draw, given its components' (draw, k, p) means."""
-    base, logs = model.base, np.zeros((len(means), model.n_terms))
+    base = model.base
+    logs: Floats = np.zeros((len(means), model.n_terms))
     if model.stretches:
         logs = draws["log_stretch"][:, model.attribute]
-    fields = {"log_stretch": maps.log_stretch + logs}
+    fields: dict[str, Floats] = {"log_stretch": maps.log_stretch + logs}
     if base.mean_sd and means.shape[1] == 1:
         fields["base_mean"] = means[:, 0] + np.exp(logs) * draws["base_mean_raw"]
     elif base.mean_sd:
@@ -63,7 +64,7 @@ def to_fields(
 def variances(model: Model, maps: Preconditioner, state: State) -> dict[str, Floats]:
     """Each parameter's variance given all the others, roughly."""
     base, count, p = model.base, len(state.means), model.n_terms
-    precisions = dict.fromkeys(_NAMES, np.zeros(0))
+    precisions: dict[str, Floats] = dict.fromkeys(_NAMES, np.zeros(0))
     # The floor under kappa curves this much in log kappa.
     limit = 16 * (1 + model.kappa_penalty(state)) * bool(base.kappa_floor)
     if model.stretches:

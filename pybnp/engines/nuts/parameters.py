@@ -1,6 +1,7 @@
 """Between a `State` and the parameters of stan/blocks/parameters.stan."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.special import log_expit, wrightomega
@@ -120,7 +121,7 @@ def inverse_metric(model: Model, maps: Preconditioner, state: State) -> Floats:
         np.exp(state.log_mixes), 1 / count
     )
     types = np.bincount(state.market_mix, minlength=len(state.log_type_weights))
-    variances = {
+    variances: dict[str, Any] = {
         "unit_raw": 1.0,
         "white_mean": 1 / (sizes[:, None] / maps.mean_variance + base.kappa * bool(len(spread))),
         "root_log_diagonal": 0.5 / spread.diagonal(axis1=1, axis2=2),
@@ -132,7 +133,7 @@ def inverse_metric(model: Model, maps: Preconditioner, state: State) -> Floats:
         "type_breaks": _break_variances(types[: len(state.log_type_weights)] + 2.0),
         "log_concentration": 1 / np.array([count, held.sum(), len(types)])[_learned(model)],
         "box_levels": np.pi**2 / 3,
-        model.likelihood.shared_name: maps.shared_variance,
+        str(model.likelihood.shared_name): maps.shared_variance,
     }
     return np.concatenate(
         [
