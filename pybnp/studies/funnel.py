@@ -93,7 +93,7 @@ def fit_funnel(
         hurdle=bool(hurdle),
     )
     terms = tuple(":".join(names) for names in product(keys(table.stages), PARTS, table.terms))
-    # The default covariance is diagonal in the contrasts, unless a stated scale is one of the terms.
+    # The default covariance is diagonal in the contrasts, unless the user states a scale.
     contrasts = recodes(heterogeneity) and getattr(prior, "scale", None) is None
     heterogeneity = heterogeneity.with_default_covariance(DEFAULT_COVARIANCE)
     notes = _data_notes(table, _prepared_on(data))
