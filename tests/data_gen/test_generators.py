@@ -12,6 +12,7 @@ from pybnp import data_gen
 GENERATORS = [
     partial(data_gen.thesis_logit, 10, 3),
     partial(data_gen.choice_panel, 30, population=data_gen.THREE_MARKET_TYPES),
+    partial(data_gen.conjoint_study, 30),
     partial(data_gen.cheese_panel, 20, 4),
     data_gen.thesis_density,
     data_gen.mixture_points,
