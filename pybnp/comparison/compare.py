@@ -24,9 +24,9 @@ from pybnp.tables.read import Data
 Method = Literal["auto", "loo", "kfold"]
 # Pareto k is itself an estimate, so among many points a few exceed its limit by chance.
 TOLERATED_SHARE = 0.01
-# Fits that predict alike have a tiny standard error. It leaves out the noise of their draws, and
-# the few points that a fit gains from a default prior that has seen the left-out rows.
+# Fits that predict alike have a tiny standard error, which leaves out the noise of their draws.
 _SMALLEST_SE = 2.0
+_FOLDS = 5
 
 
 def compare(
@@ -36,7 +36,7 @@ def compare(
     *,
     data: Data | None = None,
     method: Method = "auto",
-    folds: int = 5,
+    folds: int | None = None,
     within: float = 2.0,
     unit: str | None = None,
     market: str | None = None,
@@ -59,7 +59,7 @@ def compare(
         data: The fitted rows, which a loaded fit does not hold.
         method: "loo" for importance sampling, "kfold" for refits, or "auto" for the first unless
             it is unreliable for some fit.
-        folds: How many refits each model takes, at most one for each task, unit or market.
+        folds: How many refits each model takes: 5, and at most one for each task, unit or market.
         within: `chosen` marks the simplest fit within this many standard errors of the best.
         unit, market: The columns of ids, where no fit names them.
         unit_covariates: A table of covariates for the holdout's new units.
@@ -69,6 +69,10 @@ def compare(
         seed: Of the folds, the refits and the integrals.
         progress: Whether refits show a progress bar.
     """
+    for name, value in {"folds": folds, "refit": refit, "executor": executor}.items():
+        if value is not None and (holdout is not None or method == "loo"):
+            raise ValueError(f"{name} is for refits, and a holdout or method='loo' takes none.")
+    folds = _FOLDS if folds is None else folds
     _check_arguments(fits, target, holdout, method, folds, within)
     if holdout is None and unit_covariates is not None:
         raise ValueError("unit_covariates describes the units of a holdout, so pass that too.")

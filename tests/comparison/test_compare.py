@@ -108,6 +108,13 @@ def test_the_fitted_rows_are_no_holdout(linear, panel):
         bnp.compare(linear, holdout=panel.data.copy())
 
 
+@pytest.mark.parametrize("unused", [{"folds": 3}, {"refit": {"draws": 50}}])
+def test_arguments_for_refits_are_refused_where_there_are_none(linear, panel, unused):
+    for way in ({"holdout": panel.data.head(20)}, {"method": "loo"}):
+        with pytest.raises(ValueError, match="is for refits"):
+            bnp.compare(linear, **way, **unused)
+
+
 def test_different_data_are_refused(linear, logits, panel, quick):
     data = panel.data
     for other, message in [
