@@ -66,7 +66,16 @@ def random_model(study, rng):
     centre, lead = rng.normal(0, 0.5, (2, n_latent, p))
     units = UnitMap(centre, lead, rng.random((n_latent, p)), unit_root)
     shared = np.ones_like(model.likelihood.first_shared())
-    return model, Preconditioner(whitener, units, np.ones(p), np.ones(p), shared, origin, logs)
+    return model, Preconditioner(
+        whitener,
+        units,
+        np.ones(p),
+        np.ones(p),
+        shared,
+        origin,
+        logs,
+        model.mixture.markets == "same",
+    )
 
 
 def random_parameters(model, maps, rng):
@@ -251,7 +260,7 @@ def naive_log_density(model, maps, parameters, unit_terms, shared_prior, integra
 
         def coefficients(raw):
             by_unit, pull = raw.reshape(model.n_units, -1), np.zeros(model.n_terms)
-            return maps.units.coefficients(by_unit, logs, pull).ravel()
+            return maps.units.coefficients(by_unit, logs, pull, pull).ravel()
 
         # The map is affine in the raw values, so its derivative at zero serves.
         total += log_jacobian(coefficients, np.zeros(parameters["unit_raw"].size))

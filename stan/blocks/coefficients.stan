@@ -19,19 +19,34 @@ matrix[n_units, n_terms] coefficients;
 matrix[n_units, n_candidates] fits;
 if (n_latent > 0) {
   vector[n_units * n_terms] raw = to_vector(unit_raw);
-  if (n_components == 1) {
-    raw += raw_per_mean * white_mean[1];
+  vector[n_terms] white_shift = zeros_vector(n_terms);
+  if (follows) {
+    vector[n_components] log_weights = stick_log_weights(breaks);
+    for (k in 1 : n_components) {
+      for (a in 1 : n_terms) {
+        white_shift[a] += exp(log_weights[k]) * white_mean[k, a];
+      }
+    }
+    raw += raw_per_mean * white_shift;
+  }
+  row_vector[n_terms] shift = unwhitened(white_shift, unwhitener);
+  array[n_terms] real term_shift;
+  for (a in 1 : n_terms) {
+    term_shift[a] = shift[a];
   }
   vector[n_units * n_terms] deviations
       = csr_matrix_times_vector(n_units * n_terms, n_units * n_terms, root_value, root_column,
                                 root_start, raw);
   for (a in 1 : n_terms) {
-    real log_factor = term_log_stretch[a];
     vector[n_units] own = deviations[(a - 1) * n_units + 1 : a * n_units];
     // Adding a zero lets the compiler store the factors as it stores the deviations.
-    vector[n_units] factors = exp((0 * own + log_factor) .* unit_give[ : , a]);
-    own += factors .* unit_lead[ : , a];
-    coefficients[ : , a] = unit_centre[ : , a] + factors .* own;
-    target += log_factor * sum(unit_give[ : , a]);
+    vector[n_units] zeros = 0 * own;
+    vector[n_units] changes = (zeros + expm1(-2 * term_log_stretch[a])) .* unit_give[ : , a];
+    vector[n_units] log_factors = -0.5 * log1p(changes);
+    vector[n_units] factors = exp(log_factors);
+    vector[n_units] moved = zeros + term_shift[a];
+    own += factors .* (unit_lead[ : , a] - moved);
+    coefficients[ : , a] = unit_centre[ : , a] + moved + factors .* own;
+    target += sum(log_factors);
   }
 }

@@ -97,9 +97,10 @@ for (a in 1 : n_terms) {
     root_start[(a - 1) * n_latent + i + 1] = first + a;
   }
 }
-// Under one normal, a unit's posterior mean moves by its covariance times the prior's pull.
-matrix[n_components == 1 ? n_latent * n_terms : 0, n_terms] raw_per_mean;
-for (i in 1 : (n_components == 1 ? n_latent : 0)) {
+// A unit's posterior mean moves by its covariance times the prior's pull.
+int follows = n_components == 1 || sum(units_follow);
+matrix[follows * n_latent * n_terms, n_terms] raw_per_mean;
+for (i in 1 : follows * n_latent) {
   matrix[n_terms, n_terms] pulled = flipped_whitener * unit_root[i];
   for (a in 1 : n_terms) {
     for (b in 1 : n_terms) {

@@ -98,7 +98,7 @@ def test_a_drawn_seed_is_kept_and_other_fits_leave_the_files_alone(stopped, tmp_
     bnp.fit_density(POINTS + 1, "x", checkpoint=tmp_path, **stopped)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == files
     with monkeypatch.context() as patch:
-        patch.delattr(posterior, "calibrate")
+        patch.delattr(posterior, "one_segment_start")
         resumed = bnp.fit_density(POINTS, "x", checkpoint=tmp_path, **stopped)
     assert_same_draws(resumed, bnp.fit_density(POINTS, "x", seed=resumed.posterior.seed, **stopped))
 

@@ -129,7 +129,7 @@ def naive_prior(study):
 
 def random_point(study):
     rng = np.random.default_rng(1)
-    return rng.normal(0, 0.6, (2, study.likelihood.n_units)), rng.normal(
+    return rng.normal(0, 0.6, (len(study.terms), study.likelihood.n_units)), rng.normal(
         0, 0.4, errors_of(study).n_free
     )
 

@@ -31,6 +31,7 @@ class Preconditioner:
     shared_variance: Floats
     origin: Floats  # (p,) from which Stan measures the components' means
     log_stretch: Floats  # (p,) from which it measures the log stretch
+    units_follow: bool = False  # the population's mean
 
     @classmethod
     def from_pilot(cls, model: Model, pilot: Draws, information: Floats) -> "Preconditioner":
@@ -41,8 +42,9 @@ class Preconditioner:
         units, mean_variance, held = UnitMap.empty(p), np.ones(p), np.full(p, 2.0 * model.n_units)
         weights = np.array([state.overall_weights(model.market_sizes) for state in pilot])
         origin, logs = model.base.mean, pilot.arrays["log_stretch"].mean(axis=0)
-        if model.base.mean_sd:
-            origin = np.einsum("dk,dka->a", weights, pilot.arrays["means"]) / len(pilot)
+        tops = np.exp(pilot.arrays["log_top_weights"])
+        means = np.einsum("dk,dka->da", tops, pilot.arrays["means"])
+        origin = means.mean(axis=0) if model.base.mean_sd else origin
         pilot = Draws(pilot.arrays | {"log_stretch": pilot.arrays["log_stretch"] - logs})
         rest = (shared_variance, origin, logs)
         if model.mixture.covariance == "none":
@@ -50,23 +52,32 @@ class Preconditioner:
             prior = model.base.kappa * model.base.precision / np.exp(logs[:, None] + logs)
             typical = (information.sum(axis=2) + prior) / model.n_units
             return cls(np.linalg.cholesky(typical), units, mean_variance, np.zeros(p), *rest)
-        roots = pilot.arrays["roots"]
+        # The draws of a small spread would otherwise dominate the mean precision.
+        roots = pilot.arrays["roots"] * np.exp(pilot.arrays["log_stretch"])[:, None, :, None]
         typical = np.einsum("dk,dkac,dkbc->ab", weights, roots, roots, optimize=True) / len(pilot)
-        whitener = np.linalg.cholesky(typical)
+        whitener, follow = np.linalg.cholesky(typical), False
         if coefficient_role(model) == "sampled":
-            units = UnitMap.from_pilot(model, pilot, information, typical)
+            follow = model.mixture.n_components == 1 or _moves_with_units(pilot, means)
+            shifts = follow * (means - origin)
+            units = UnitMap.from_pilot(model, pilot, information, typical, shifts)
             # These few directions are the slow ones. Making them this much lighter adds a tenth to
             # the variance of the leapfrog's error, which the units' many directions make.
             lightening = np.clip(np.sqrt(model.n_units / 20), 1, 5)
-            held, by_mean = units.information(model, pilot, whitener) / lightening
-            if model.mixture.n_components == 1:
+            held, by_mean = units.information(model, pilot, whitener, shifts) / lightening
+            if follow:
                 mean_variance = model.n_units / by_mean
         elif model.likelihood.observed is None:
             # A component sees its members through their data, and so less sharply.
             blurred = np.linalg.inv(information.transpose(2, 0, 1) + typical).mean(axis=0)
             mean_variance = 1 / (1 - np.diag(whitener.T @ blurred @ whitener)).clip(0.05)
             held = 2 * model.n_units / mean_variance**2
-        return cls(whitener, units, mean_variance, held, *rest)
+        return cls(whitener, units, mean_variance, held, *rest, follow)
+
+
+def _moves_with_units(pilot: Draws, means: Floats) -> bool:
+    """Whether the population's (draw, p) mean varies with the units, more than with the weights."""
+    own = np.take_along_axis(pilot.arrays["means"], pilot.arrays["labels"][..., None], axis=1)
+    return bool(((means - own.mean(axis=1)).var(axis=0) < 0.25 * means.var(axis=0)).all())
 
 
 def stan_data(model: Model, preconditioner: Preconditioner) -> dict[str, Any]:
@@ -92,7 +103,7 @@ def stan_data(model: Model, preconditioner: Preconditioner) -> dict[str, Any]:
         "base_scale": (scale + scale.T) / 2,
         "base_stretch_sd": base.stretch_sd,
         "effect_sd": np.resize(base.effect_sd, model.n_terms),
-        **_hyperprior_data(model, logs),
+        **_hyperprior_data(model, preconditioner),
         "fixed_concentration": [fixed or 0.0 for fixed in mixture.concentrations],
         "concentration_prior": CONCENTRATION_PRIORS,
         "whitener": preconditioner.whitener,
@@ -101,16 +112,17 @@ def stan_data(model: Model, preconditioner: Preconditioner) -> dict[str, Any]:
     }
 
 
-def _hyperprior_data(model: Model, logs: Floats) -> dict[str, Any]:
+def _hyperprior_data(model: Model, maps: Preconditioner) -> dict[str, Any]:
     base = model.base
     if model.mixture.covariance == "none" and model.mixture.n_components == 1:
         return {}
     return {
         "attribute": model.attribute + 1,
         "base_mean_prior": np.array([base.mean, np.full(model.n_terms, base.mean_sd)]),
-        "stretch_centre": -model.per_attribute(logs),
+        "stretch_centre": -model.per_attribute(maps.log_stretch),
         "stretch_prior": [base.common_stretch_sd, base.stretch_floor],
         "kappa_prior": [GAMMA_SHAPE * base.learns_kappa, base.kappa_floor],
         "strength_prior": [GAMMA_SHAPE, base.shape_strength],
         "cauchy_effects": [int(base.cauchy_effects)],
+        "units_follow": [int(maps.units_follow)],
     }

@@ -24,7 +24,9 @@ def to_parameters(model: Model, maps: Preconditioner, state: State) -> Parameter
     white_mean = (state.means - maps.origin) @ maps.whitener
     logs = state.log_stretch - maps.log_stretch
     if len(maps.units.centre):
-        unit_raw = maps.units.raw(state.coefficients, logs, _pull(maps, white_mean))
+        unit_raw = maps.units.raw(
+            state.coefficients, logs, *_shift(maps, state.means, state.log_top_weights)
+        )
     unstretched = np.exp(logs)[:, None] * state.roots
     roots = np.linalg.solve(maps.whitener, unstretched)[: _n_spread(model)]
     mix_raw = np.zeros((0, mixture.n_components))
@@ -89,8 +91,10 @@ def to_states(model: Model, maps: Preconditioner, draws: Parameters) -> Iterator
     coefficients = model.likelihood.observed
     for draw in range(n_draws):
         if len(maps.units.centre):
-            pull = _pull(maps, draws["white_mean"][draw])
-            coefficients = maps.units.coefficients(draws["unit_raw"][draw], log_stretch[draw], pull)
+            shift = _shift(maps, means[draw], log_top_weights[draw])
+            coefficients = maps.units.coefficients(
+                draws["unit_raw"][draw], log_stretch[draw], *shift
+            )
         yield State(
             coefficients=np.zeros((p, model.n_units)) if coefficients is None else coefficients,
             labels=np.zeros(model.n_units, dtype=np.int64),
@@ -143,9 +147,10 @@ def inverse_metric(model: Model, maps: Preconditioner, state: State) -> Floats:
     )
 
 
-def _pull(maps: Preconditioner, white_mean: Floats) -> Floats:
-    """A mixture's means do not move the units: no one of them is a unit's own in every draw."""
-    return maps.whitener @ white_mean[0] * (len(white_mean) == 1)
+def _shift(maps: Preconditioner, means: Floats, log_weights: Floats) -> tuple[Floats, Floats]:
+    """The shift and the pull of a `UnitMap`."""
+    shift = (np.exp(log_weights) @ means - maps.origin) * (maps.units_follow or len(means) == 1)
+    return shift, maps.whitener @ (shift @ maps.whitener)
 
 
 def _n_spread(model: Model) -> int:

@@ -16,9 +16,11 @@ _SCORED_DRAWS = 16
 
 @dataclass(frozen=True)
 class UnitMap:
-    """coefficients = centre + f² lead + f (root raw), where f = exp(give log_stretch).
+    """coefficients = centre + shift + f² (lead - shift) + f (root (raw + root' pull)).
 
-    A lone component's mean first adds root' pull to the raw values.
+    f² = 1 / (1 + give (stretch^-2 - 1)) is what the stretch does to a normal posterior's variance.
+    Where units follow the population's mean, that has moved by `shift`, and `pull` is a typical
+    precision times that. So as a spread nears zero, its units become fully non-centred.
     """
 
     centre: Floats  # (n, p), or (0, p) where units have no coefficients of their own
@@ -32,9 +34,9 @@ class UnitMap:
 
     @classmethod
     def from_pilot(
-        cls, model: Model, pilot: Draws, information: Floats, precision: Floats
+        cls, model: Model, pilot: Draws, information: Floats, precision: Floats, shifts: Floats
     ) -> "UnitMap":
-        """From the units' (p, p, n) information and a typical component's precision."""
+        """From the (p, p, n) information, a typical component's precision and each draw's shift."""
         p, arrays = model.n_terms, pilot.arrays
         curvature = information.transpose(2, 0, 1) + precision
         local = np.linalg.inv(curvature)
@@ -43,30 +45,35 @@ class UnitMap:
         give = precision.diagonal() * variance + np.einsum("ab,nba->na", precision, local)
         give = (give / (1 + curvature.diagonal(axis1=1, axis2=2) * variance)).clip(0, 1)
         own = np.take_along_axis(arrays["means"], arrays["labels"][:, :, None].astype(int), axis=1)
+        own = own - shifts[:, None]
         # The gaps between a unit's components do not stretch.
         give *= model.stretches * variance / (variance + give**2 * own.var(axis=0))
         centre = own.mean(axis=0) + model.covariates.T @ arrays["effects"].mean(axis=0)
-        factors = np.exp(give[:, :, None] * arrays["log_stretch"].T)
-        scaled = (arrays["coefficients"].transpose(2, 1, 0) - centre[:, :, None]) / factors
+        factors = _factors(give[:, :, None], arrays["log_stretch"].T)
+        scaled = arrays["coefficients"].transpose(2, 1, 0) - centre[:, :, None]
+        scaled = (scaled - (1 - factors**2) * shifts.T) / factors
         lead = scaled.mean(axis=2) / factors.mean(axis=2)
         deviations = scaled - factors * lead[:, :, None]
         # A few draws' worth of the local curvature keeps the estimate positive definite.
         scatter = deviations @ deviations.transpose(0, 2, 1) + 2 * p * local
         return cls(centre, lead, give, np.linalg.cholesky(scatter / (len(pilot) + 2 * p)))
 
-    def coefficients(self, raw: Floats, log_stretch: Floats, pull: Floats) -> Floats:
-        """The (p, n) coefficients at (n, p) raw values, under the (p,) `pull` of the mean."""
-        factors = np.exp(self.give * log_stretch)
+    def coefficients(self, raw: Floats, log_stretch: Floats, shift: Floats, pull: Floats) -> Floats:
+        """The (p, n) coefficients at (n, p) raw values. The other arguments are (p,)."""
+        factors = _factors(self.give, log_stretch)
         deviations = np.einsum("nab,nb->na", self.root, raw + pull @ self.root)
-        return np.ascontiguousarray((self.centre + factors * (factors * self.lead + deviations)).T)
+        deviations += factors * (self.lead - shift)
+        return np.ascontiguousarray((self.centre + shift + factors * deviations).T)
 
-    def raw(self, coefficients: Floats, log_stretch: Floats, pull: Floats) -> Floats:
+    def raw(self, coefficients: Floats, log_stretch: Floats, shift: Floats, pull: Floats) -> Floats:
         """The inverse of `coefficients`."""
-        factors = np.exp(self.give * log_stretch)
-        deviations = (coefficients.T - self.centre) / factors - factors * self.lead
+        factors = _factors(self.give, log_stretch)
+        deviations = (coefficients.T - self.centre - shift) / factors - factors * (
+            self.lead - shift
+        )
         return np.linalg.solve(self.root, deviations[:, :, None])[:, :, 0] - pull @ self.root
 
-    def information(self, model: Model, pilot: Draws, whitener: Floats) -> Floats:
+    def information(self, model: Model, pilot: Draws, whitener: Floats, shifts: Floats) -> Floats:
         """How firmly fixed raw values hold each log stretch and a lone whitened mean, as (2, p).
 
         Each is the sum of the units' squared scores.
@@ -74,13 +81,18 @@ class UnitMap:
         squares, covariances = [], self.root @ self.root.swapaxes(1, 2)
         for draw in np.linspace(0, len(pilot) - 1, _SCORED_DRAWS).astype(int):
             state = pilot[draw]
-            residuals, factors = state.residuals(model), np.exp(self.give * state.log_stretch)
+            residuals, factors = state.residuals(model), _factors(self.give, state.log_stretch)
             inward = state.own_normals(model, state.labels).at(residuals)[1].T
             slope = model.likelihood.evaluate(state.coefficients, state.shared)[1].T + inward
-            speeds = self.give * (state.coefficients.T - self.centre + factors**2 * self.lead)
-            by_stretch = slope * speeds + self.give - 1
+            give, shift = self.give * factors**2 * np.exp(-2 * state.log_stretch), shifts[draw]
+            speeds = state.coefficients.T - self.centre - shift + factors**2 * (self.lead - shift)
+            by_stretch = slope * give * speeds + give - 1
             by_stretch -= inward * (residuals.T - state.means[state.labels])
             by_mean = np.einsum("na,nab->nb", slope * factors, covariances) @ whitener
-            by_mean -= np.linalg.solve(whitener, inward.T).T
+            by_mean += np.linalg.solve(whitener, (slope * (1 - factors**2) - inward).T).T
             squares.append(np.square([by_stretch, by_mean]).sum(axis=1))
         return np.median(squares, axis=0)
+
+
+def _factors(give: Floats, log_stretch: Floats) -> Floats:
+    return 1 / np.sqrt(1 + give * np.expm1(-2 * log_stretch))
