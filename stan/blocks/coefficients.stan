@@ -45,7 +45,8 @@ if (n_latent > 0) {
     vector[n_units] log_factors = -0.5 * log1p(changes);
     vector[n_units] factors = exp(log_factors);
     vector[n_units] moved = zeros + term_shift[a];
-    own += factors .* (unit_lead[ : , a] - moved);
+    vector[n_units] given = moved .* unit_give[ : , a];
+    own += factors .* (unit_lead[ : , a] - moved + given) - given;
     coefficients[ : , a] = unit_centre[ : , a] + moved + factors .* own;
     target += sum(log_factors);
   }

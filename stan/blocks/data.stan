@@ -35,11 +35,9 @@ matrix<lower=0>[3, 2] concentration_prior;
 // Changes of variables that speed up sampling and leave the posterior as it is.
 // Whitened coefficients are whitener' (coefficients - base_mean).
 cholesky_factor_cov[n_terms] whitener;
-// Unit i's coefficients are unit_centre[i] + s + f^2 (unit_lead[i] - s) + f (unit_root[i] * raw),
-// term by term. With f^-2 = 1 + unit_give[i] (D^-2 - 1), they follow the stretch as a normal
-// posterior would. s is 0 and raw is unit_raw[i], unless they follow the population's mean too, as
-// they always do with one component. Then s is that mean less base_mean, and raw gains
-// unit_root[i]' whitener whitener' s.
+// Unit i's coefficients are unit_centre[i] + f^2 unit_lead[i] + f (unit_root[i] * unit_raw[i]), term
+// by term. With f^-2 = 1 + unit_give[i] (D^-2 - 1), they follow the stretch as a normal posterior
+// would. They may follow the population's mean in the same way, and with one component always do.
 array[size(attribute) > 0] int<lower=0, upper=1> units_follow;
 matrix[coefficient_role == 0 ? n_units : 0, n_terms] unit_centre;
 matrix[rows(unit_centre), n_terms] unit_lead;

@@ -16,11 +16,11 @@ _SCORED_DRAWS = 16
 
 @dataclass(frozen=True)
 class UnitMap:
-    """coefficients = centre + shift + f² (lead - shift) + f (root (raw + root' pull)).
+    """coefficients = centre + f² lead + f (root raw), plus what the population's mean adds.
 
     f² = 1 / (1 + give (stretch^-2 - 1)) is what the stretch does to a normal posterior's variance.
-    Where units follow the population's mean, that has moved by `shift`, and `pull` is a typical
-    precision times that. So as a spread nears zero, its units become fully non-centred.
+    Where units follow the mean, that has moved by `shift`, and `pull` is a typical precision times
+    that. At f = 1 it adds root root' pull. As a spread nears zero, it adds the whole shift.
     """
 
     centre: Floats  # (n, p), or (0, p) where units have no coefficients of their own
@@ -51,7 +51,7 @@ class UnitMap:
         centre = own.mean(axis=0) + model.covariates.T @ arrays["effects"].mean(axis=0)
         factors = _factors(give[:, :, None], arrays["log_stretch"].T)
         scaled = arrays["coefficients"].transpose(2, 1, 0) - centre[:, :, None]
-        scaled = (scaled - (1 - factors**2) * shifts.T) / factors
+        scaled = (scaled - (1 - factors**2 * (1 - give[:, :, None])) * shifts.T) / factors
         lead = scaled.mean(axis=2) / factors.mean(axis=2)
         deviations = scaled - factors * lead[:, :, None]
         # A few draws' worth of the local curvature keeps the estimate positive definite.
@@ -62,16 +62,20 @@ class UnitMap:
         """The (p, n) coefficients at (n, p) raw values. The other arguments are (p,)."""
         factors = _factors(self.give, log_stretch)
         deviations = np.einsum("nab,nb->na", self.root, raw + pull @ self.root)
-        deviations += factors * (self.lead - shift)
-        return np.ascontiguousarray((self.centre + shift + factors * deviations).T)
+        return np.ascontiguousarray((self._middle(factors, shift) + factors * deviations).T)
 
     def raw(self, coefficients: Floats, log_stretch: Floats, shift: Floats, pull: Floats) -> Floats:
         """The inverse of `coefficients`."""
         factors = _factors(self.give, log_stretch)
-        deviations = (coefficients.T - self.centre - shift) / factors - factors * (
-            self.lead - shift
-        )
+        deviations = (coefficients.T - self._middle(factors, shift)) / factors
         return np.linalg.solve(self.root, deviations[:, :, None])[:, :, 0] - pull @ self.root
+
+    def _middle(self, factors: Floats, shift: Floats) -> Floats:
+        return self.centre + factors**2 * self.lead + self._following(factors) * shift
+
+    def _following(self, factors: Floats) -> Floats:
+        """The share of a shift that units follow beyond their roots' part. It is 0 at f = 1."""
+        return 1 - factors**2 * (1 - self.give) - factors * self.give
 
     def information(self, model: Model, pilot: Draws, whitener: Floats, shifts: Floats) -> Floats:
         """How firmly fixed raw values hold each log stretch and a lone whitened mean, as (2, p).
@@ -85,11 +89,12 @@ class UnitMap:
             inward = state.own_normals(model, state.labels).at(residuals)[1].T
             slope = model.likelihood.evaluate(state.coefficients, state.shared)[1].T + inward
             give, shift = self.give * factors**2 * np.exp(-2 * state.log_stretch), shifts[draw]
-            speeds = state.coefficients.T - self.centre - shift + factors**2 * (self.lead - shift)
+            lead = self.lead - (1 - self.give) * shift
+            speeds = state.coefficients.T - self.centre - shift + factors**2 * lead
             by_stretch = slope * give * speeds + give - 1
             by_stretch -= inward * (residuals.T - state.means[state.labels])
             by_mean = np.einsum("na,nab->nb", slope * factors, covariances) @ whitener
-            by_mean += np.linalg.solve(whitener, (slope * (1 - factors**2) - inward).T).T
+            by_mean += np.linalg.solve(whitener, (slope * self._following(factors) - inward).T).T
             squares.append(np.square([by_stretch, by_mean]).sum(axis=1))
         return np.median(squares, axis=0)
 
