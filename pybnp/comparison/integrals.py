@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pybnp.arrays import Floats
+from pybnp.arrays import Floats, Ints
 from pybnp.comparison.observed import Observed, thinned
 from pybnp.comparison.proposals import Proposal
 from pybnp.comparison.unit_noise import NoiseInterpolation, NoiseQuadrature
+from pybnp.engines.gibbs.chain import curvature
 from pybnp.engines.posterior import Posterior
 from pybnp.likelihoods.base import Likelihood
 from pybnp.likelihoods.linear import Linear
@@ -27,6 +28,9 @@ _HISTORY_DRAWS = 400
 # Bounds on the numbers held at once, and on the densities evaluated in a pass over the units.
 _VALUES, _DENSITIES = 4e7, 6e8
 _DRAWS_PER_PRODUCT = 32
+# A variance times a unit's information. Half of it is about what it adds to a log-likelihood.
+_NEGLIGIBLE = 0.01
+_TIER_RATIO = 8.0
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ def integrate(
     if not exact:
         return _sample(observed, posterior, log_weights, rng, averaged)
     if posterior.scale.sigma_floor:
-        rule = NoiseQuadrature(_centring(observed), _unit_draws(observed)[:, -1].astype(float))
+        rule = NoiseQuadrature(_centring(observed), _unit_draws(observed)[0][:, -1].astype(float))
         fits = [_over_sigmas(observed, state, rule) for state in posterior.draws]
     else:
         fits = [_exact(observed, state) for state in posterior.draws]
@@ -118,10 +122,14 @@ def _sample(
         shifts = np.vstack([shifts, np.zeros(n)])
     else:
         shared = SharedExpansion(arrays["shared"])
-    proposal = Proposal(_unit_draws(observed), shifts)
+    own_draws, one_shared = _unit_draws(observed)
+    last = own_draws[-1, :p].astype(float)
+    blurs, tier = _negligible_variances(observed.likelihood, last, one_shared)
+    proposal = Proposal(own_draws, shifts, np.pad(blurs[tier].T, [(0, len(shifts) - p), (0, 0)]))
+    del own_draws
     starts = range(0, count, _DRAWS_PER_PRODUCT)
     pieces = [slice(start, start + _DRAWS_PER_PRODUCT) for start in starts]
-    normals = [_components(posterior, piece) for piece in pieces]
+    normals = [[_components(posterior, piece, blur) for piece in pieces] for blur in blurs]
     # `_components` gives the covariates a standard normal density, which is no part of the model.
     stray = -0.5 * (covariates**2 + math.log(2 * math.pi)).sum(axis=0)
 
@@ -147,7 +155,7 @@ def _sample(
             weights = np.ascontiguousarray(log_weights[:, observed.market[unit]])
             parts = [
                 _weigh(each.log_densities(own), ratios[piece], weights[piece])
-                for each, piece in zip(normals, pieces, strict=True)
+                for each, piece in zip(normals[tier[unit]], pieces, strict=True)
             ]
             by_component, by_point = (np.concatenate(part) for part in zip(*parts, strict=True))
             sums[:, :, unit] = np.logaddexp(sums[:, :, unit], by_component)
@@ -165,8 +173,24 @@ def _sample(
     return Integrals(posterior, sums, log_weights, effective)
 
 
-def _unit_draws(observed: Observed) -> Floats:
-    """(draws, p, n) coefficients given each unit's own rows.
+def _negligible_variances(
+    likelihood: Likelihood, coefficients: Floats, shared: Floats
+) -> tuple[Floats, Ints]:
+    """A few sets of (p,) variances, and for each unit the largest set that it cannot tell from 0.
+
+    They are added to every component. A spread may be all but zero in some draws, and such a
+    component would fall between the points.
+    """
+    information, terms = curvature(likelihood, coefficients, shared), np.arange(len(coefficients))
+    sharpness = np.fmax(information[terms, terms % information.shape[1]], 1)
+    sharpest = sharpness.max(axis=1)
+    room = np.log((sharpest[:, None] / sharpness).min(axis=0)) // np.log(_TIER_RATIO)
+    powers, tier = np.unique(room, return_inverse=True)
+    return _NEGLIGIBLE * _TIER_RATIO ** powers[:, None] / sharpest, tier
+
+
+def _unit_draws(observed: Observed) -> tuple[Floats, Floats]:
+    """(draws, p, n) coefficients given each unit's own rows, and the last one's shared parameters.
 
     Where units have their own SDs, the raw values of these follow as one more term.
     """
@@ -179,17 +203,18 @@ def _unit_draws(observed: Observed) -> Floats:
         drawn = [(s.coefficients.astype(np.float32), s.shared) for s in history.states(posterior)]
         coefficients, shared = map(np.array, zip(*drawn, strict=True))
     if not posterior.scale.sigma_floor:
-        return coefficients
+        return coefficients, shared[-1]
     _, _, raw = split(_centring(observed).to_raw(shared))
-    return np.concatenate([coefficients, raw[:, None]], axis=1, dtype=np.float32)
+    return np.concatenate([coefficients, raw[:, None]], axis=1, dtype=np.float32), shared[-1]
 
 
-def _components(posterior: Posterior, piece: slice) -> Normals:
+def _components(posterior: Posterior, piece: slice, blur: Floats) -> Normals:
     """Some draws' components, as joint densities of a unit's coefficients and its covariates."""
     means, roots, effects = (
         posterior.draws.arrays[n][piece] for n in ("means", "roots", "effects")
     )
     (count, k, p), q = means.shape, effects.shape[1]
+    roots = np.linalg.cholesky(np.linalg.inv(np.linalg.inv(roots @ roots.mT) + np.diag(blur)))
     joint = np.tile(np.eye(p + q), (count, k, 1, 1))
     joint[:, :, :p, :p], joint[:, :, p:, :p] = roots, -effects[:, None] @ roots
     centres = np.pad(means.reshape(-1, p), ((0, 0), (0, q)))

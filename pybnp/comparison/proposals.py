@@ -38,12 +38,13 @@ class _Student:
 class Proposal:
     """A heavy-tailed fit to each unit's (draws, p, n) coefficients, mixed with one to them all."""
 
-    def __init__(self, draws: Floats, shifts: Floats) -> None:
-        """`shifts` (p, n) is what the covariates add to each unit's mean."""
+    def __init__(self, draws: Floats, shifts: Floats, blur: Floats) -> None:
+        """The covariates add `shifts` to the means, and `blur` adds to the variances: (p, n)."""
         _, p, n = draws.shape
         centre, covariance = draws.mean(axis=0, dtype=np.float64), np.empty((p, p, n))
         for unit in range(n):
             covariance[:, :, unit] = _shrunk_covariance(draws[:, :, unit] - centre[:, unit])
+        covariance += np.eye(p)[:, :, None] * blur
         residuals = centre - shifts
         middle = residuals.mean(axis=1, keepdims=True)
         overall = covariance.mean(axis=2) + (residuals - middle) @ (residuals - middle).T / n

@@ -38,8 +38,9 @@ def test_the_table_follows_from_the_pointwise_scores(logits):
 
 
 @pytest.mark.parametrize(("within", "chosen"), [(0, "normal"), (100, "pooled")])
-def test_chosen_is_the_simplest_that_ties(logits, within, chosen):
-    table = bnp.compare(logits, "unit", method="loo", within=within)
+def test_chosen_is_the_simplest_that_ties(linear, within, chosen):
+    fits = {name: linear[name] for name in ("pooled", "normal")}
+    table = bnp.compare(fits, "unit", method="loo", within=within)
     assert list(table.index[table["chosen"]]) == [chosen]
 
 

@@ -3,7 +3,7 @@
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import count
+from itertools import count, product
 
 import loky
 import numpy as np
@@ -19,8 +19,7 @@ FIRST_SEED = 300
 
 
 def panel(seed):
-    population = (data_gen.THREE_SEGMENTS, data_gen.ONE_NORMAL, data_gen.SKEWED)[seed % 3]
-    return bnp.fit_choice, data_gen.choice_panel(population=population, seed=seed)
+    return bnp.fit_choice, data_gen.choice_panel(population=data_gen.ONE_NORMAL, seed=seed)
 
 
 def conjoint(n_attributes, seed):
@@ -61,13 +60,15 @@ def orange_juice(seed):
 
 
 CASES = {
-    "three populations": panel,
+    "one normal": panel,
     "24 terms": partial(conjoint, 6),
     "40 terms": partial(conjoint, 10),
     "uneven spreads": uneven_conjoint,
     "orange juice": orange_juice,
     "unequal noise": unequal_noise,
 }
+# test_default_prior.py fits `DP()` to that normal, and to two populations that are not normal.
+FITS = [fit for fit in product(CASES, ["Normal", "DP"]) if fit != ("one normal", "DP")]
 
 
 def trial(case, heterogeneity, seed):
@@ -102,11 +103,11 @@ def seeds(case):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("heterogeneity", [bnp.Normal(), bnp.DP()], ids=["Normal", "DP"])
-@pytest.mark.parametrize("case", CASES)
-def test_intervals_hold_the_truth(case, heterogeneity):
+@pytest.mark.parametrize(("case", "kind"), FITS)
+def test_intervals_hold_the_truth(case, kind):
+    heterogeneity = getattr(bnp, kind)()
     with loky.ProcessPoolExecutor() as executor:
         rows = pd.concat(executor.map(partial(trial, case, heterogeneity), list(seeds(case))))
-    print(f"\n{case}, {len(rows)} intervals: {rows.mean().round(3).to_dict()}")
+    print(f"\n{case}, {kind}, {len(rows)} intervals: {rows.mean().round(3).to_dict()}")
     judged = ["means"] if case == "orange juice" else ["means", "spreads"]
     assert rows[judged].mean().between(0.9, 0.98).all()
