@@ -23,16 +23,15 @@ TYPICAL_SD = 0.5
 STRETCH_SDS = (2.0, 1.5)
 # Tied points would pull a density's scale to zero, so its prior falls away below this share of it.
 STRETCH_FLOOR = 0.05
-# nu is this many times the number of terms, plus one. Components that are free to differ more in
-# their covariances grow without limit around units that choose without error.
-NU_PER_TERM = 5
-# kappa and the two strengths have gamma priors of this shape, with these means.
-GAMMA_SHAPE = 2.0
-TYPICAL_KAPPA = 2.0
-TYPICAL_STRENGTH = 4.0
+# The fewest pseudo-units a term that hold a component's covariance to the typical one. Components
+# that are freer grow without limit around units that choose without error.
+LEAST_STRENGTH = 5.0
 # For the same reason, kappa can hardly fall below a component's typical variance, which keeps the
 # SD of the components' means near 1 or less. A kappa this high is always allowed.
 KAPPA_FLOOR = 1.5
+# kappa and the two learned strengths have gamma priors of this shape, and kappa's has this mean.
+GAMMA_SHAPE = 2.0
+TYPICAL_KAPPA = 2.0
 # The kappa of a lone component and of latent classes, which the data could not tell from the rest.
 LOOSE_KAPPA = 0.02
 # The scale of a unit covariate's Cauchy effect, and its normal SD where the user states the rest.
@@ -104,7 +103,10 @@ def default_base(mixture: Mixture, p: int, observed: bool) -> BaseMeasure:
     if not several and not spread:
         return vague_base(p)
     size = block_size(mixture.covariance, p)
-    nu = NU_PER_TERM * p + 1.0 if spread and not observed else p + 2.0
+    # A large matrix has more entries for each term, and chance variation in those is paid for by
+    # shrinking them all. So it is held more firmly.
+    strength = max(LEAST_STRENGTH, size / 2)
+    nu = strength * p + 1 if spread and not observed else p + 2.0
     # Latent classes differ only in their means, so it is those that have the typical SD.
     weight = wishart_weight(nu - p + size, size) if spread else nu * LOOSE_KAPPA
     return BaseMeasure(
@@ -119,7 +121,7 @@ def default_base(mixture: Mixture, p: int, observed: bool) -> BaseMeasure:
         mean_sd=POOLED_SD,
         learns_kappa=several and spread,
         kappa_floor=KAPPA_FLOOR * (several and spread and not observed),
-        shape_strength=TYPICAL_STRENGTH * (size > 1 and not observed),
+        shape_strength=strength * (size > 1 and not observed),
         cauchy_effects=True,
     )
 
