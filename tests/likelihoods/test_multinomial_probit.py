@@ -173,7 +173,7 @@ def test_the_integrated_likelihood_has_its_own_gradient():
     study = ragged_study(brands="abcde")
     coefficients, free = random_point(study)
     gradient = study.likelihood.evaluate(coefficients, free)[1]
-    for term, step in enumerate(1e-5 * np.eye(2)[:, :, None]):
+    for term, step in enumerate(1e-5 * np.eye(len(coefficients))[:, :, None]):
         ends = [study.likelihood.evaluate(coefficients + by, free)[0] for by in (step, -step)]
         np.testing.assert_allclose(gradient[term], (ends[0] - ends[1]) / 2e-5, atol=1e-5)
 

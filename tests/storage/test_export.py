@@ -194,7 +194,7 @@ def panel(model):
         return sim.data, sim.arguments | {"formula": "~ 1", "heterogeneity": bnp.Normal()}
     sim, own = {
         "choice": (data_gen.choice_panel(12, 8, seed=1), {"signs": {"price": "-"}}),
-        "table": (data_gen.thesis_logit(12, 8, seed=1), {}),
+        "table": (data_gen.thesis_logit(12, 100, seed=1), {}),
         "kernel": (data_gen.choice_panel(10, 5, 3, seed=1), {"kernel": "probit"}),
         "density": (data_gen.thesis_density(40, seed=1), {}),
         "rounded": (data_gen.mixture_points(40, seed=1), {"rounding": 0.5}),

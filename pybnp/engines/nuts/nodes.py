@@ -9,6 +9,8 @@ from pybnp.likelihoods.tabulated import Tabulated
 from pybnp.model.model import Draws, Model
 
 _MAX_CELLS = 2_000_000
+# A spread that may be near zero would take more, and then sampling the units is cheaper.
+_MAX_NODES = 4000
 # Beyond the even nodes come this many more, whose gaps grow by e in every `_FLARE` of them.
 _OUTER_NODES = 24
 _FLARE = 3.0
@@ -33,7 +35,7 @@ def tabulated(model: Model, pilot: Draws, information: Floats) -> Model:
     gap = (information.max() + pilot.arrays["roots"].max() ** 2) ** -0.5
     low, high = (float(end(pilot.arrays["coefficients"])) for end in (np.min, np.max))
     reach = np.ceil((high - low) / gap / 2) + 2 * _FLARE
-    if 2 * (reach + _OUTER_NODES) * model.n_units > _MAX_CELLS:
+    if 2 * (reach + _OUTER_NODES) > min(_MAX_CELLS / model.n_units, _MAX_NODES):
         return model
     steps = np.arange(-reach - _OUTER_NODES, reach + _OUTER_NODES + 1)
     # The rule keeps its accuracy under any smooth map of evenly spaced steps.
