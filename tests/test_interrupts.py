@@ -6,6 +6,14 @@ import pytest
 from pybnp.interrupts import interruptible
 
 
+@pytest.fixture(autouse=True)
+def _as_in_a_terminal():
+    """A shell's background jobs start with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def test_an_interrupt_that_becomes_another_error_is_still_an_interrupt():
     with pytest.raises(KeyboardInterrupt), interruptible():
         try:
