@@ -57,7 +57,8 @@ def find_segments(
     if mixture.sticks:
         by_peak = np.take_along_axis(leaders, labels[sampled].astype(np.int64), axis=1)
         start = indicators(best_draw(by_peak, binder))
-        distinct = _distinct_peaks(labels[sampled], weights[sampled], normals, start)
+        learned = bool(np.size(draws.arrays.get("base_mean", [])))
+        distinct = _distinct_peaks(labels[sampled], weights[sampled], normals, start, learned)
         group, memberships = align(labels, count, distinct, rounds=1)
     else:
         # The user asked for this many, so they are matched and never merged.
@@ -84,11 +85,17 @@ def _normals(draws: Draws, weights: Floats, draw: int, scale: Scale | None) -> p
 
 
 def _distinct_peaks(
-    labels: Ints, weights: Floats, normals: list[peaks.NormalMixture], memberships: Floats
+    labels: Ints,
+    weights: Floats,
+    normals: list[peaks.NormalMixture],
+    memberships: Floats,
+    widen: bool,
 ) -> Floats:
     """Merge groups until the posterior mean density dips between all that are left.
 
-    A dip that moves from draw to draw averages away: the data cannot tell its sides apart.
+    A dip that moves from draw to draw averages away: the data cannot tell its sides apart. Under a
+    learned prior a spread may be all but zero, and a few hundred such needles do not average to a
+    smooth density. So `widen` gives each component at least twice the SD of a group's mean.
     """
     means = np.array([own for _, own, _ in normals])
     while len(memberships) > 1:
@@ -100,9 +107,22 @@ def _distinct_peaks(
         if len(alive) == 1:
             break
         points = peaks.paths(places)
-        log_density = logsumexp([peaks.log_mixture(points, *own) for own in normals], axis=0)
+        sizes = mass.sum(axis=1)[:, :, None]
+        gaps = np.einsum("dks,dkp->dsp", mass, means) / (sizes + 1e-300) - places
+        least = 4 * (sizes * gaps**2).sum(axis=(0, 1)) / sizes.sum()
+        smooth = (_widened(own, least) if widen else own for own in normals)
+        log_density = logsumexp([peaks.log_mixture(points, *own) for own in smooth], axis=0)
         merged = indicators(peaks.join(len(places), log_density))
         if len(merged) == len(places):
             break
         memberships = merged @ memberships
     return memberships
+
+
+def _widened(mixture: peaks.NormalMixture, least: Floats) -> peaks.NormalMixture:
+    """The mixture with no variance below its term's in the (p,) `least`."""
+    weights, means, roots = mixture
+    covariances = np.linalg.inv(roots @ roots.mT)
+    lacking = (least - covariances.diagonal(axis1=1, axis2=2)).clip(0)
+    covariances += lacking[:, :, None] * np.eye(len(least))
+    return weights, means, np.linalg.cholesky(np.linalg.inv(covariances))

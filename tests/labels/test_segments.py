@@ -115,3 +115,18 @@ def test_a_chain_that_merges_two_segments_warns():
     with pytest.warns(bnp.ConvergenceWarning, match="disagree on whether segments"):
         doctored = fit.study.result(replace(fit.posterior, draws=Draws(arrays)))
     assert "NOT CONVERGED" in doctored.summary()
+
+
+@pytest.mark.parametrize(("gap", "count"), [(6, 2), (1, 1)])
+def test_terms_that_have_almost_no_spread_neither_hide_nor_make_segments(gap, count):
+    draws, weights = made_up([0, gap], [1.0, 1.0], [0.6, 0.4])
+    rng, n_draws, extra = np.random.default_rng(2), len(draws), 30
+    sds = np.exp(rng.normal(-6, 1.4, (n_draws, 1, extra))).repeat(2, axis=1)
+    means = rng.normal(0, 0.05, (n_draws, 1, extra)) + rng.normal(0, 4 * sds)
+    arrays = draws.arrays | {
+        "means": np.dstack([draws.arrays["means"], means]),
+        "roots": np.eye(extra + 1) / np.dstack([np.ones((n_draws, 2)), sds])[..., None],
+        "base_mean": np.zeros((n_draws, extra + 1)),
+    }
+    found = find_segments(Draws(arrays), replace(bnp.DP().mixture(1), n_components=2), weights)
+    assert found.shares.shape[1] == count
