@@ -8,7 +8,6 @@ every coding.
 import itertools
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -114,7 +113,9 @@ def _attributes(cells: list[Product]) -> list[_Attribute]:
     attributes = []
     for picked in itertools.product(*options):
         variables = frozenset(name for names, _ in picked for name in names)
-        contrasts: Any = reduce(np.kron, [own for _, own in picked], np.ones((1, 1)))
+        contrasts: Floats = np.ones((1, 1))
+        for _, own in picked:
+            contrasts = np.kron(contrasts, own)
         attributes.append(_Attribute(variables, contrasts, not numeric and len(variables) < 2))
     return attributes
 
