@@ -26,7 +26,7 @@ def test_reversing_the_levels_changes_nothing():
     gaps = (ours["mean"] - theirs["mean"]) / ours["sd"]
     ratios = first.partworths(by="respondent").std() / second.partworths(by="respondent").std()
     products = study.data[names].head(4)
-    shares = [fit.simulator().shares(products)["mean"] for fit in (first, second)]
+    shares = [fit.simulator().shares(products)["share"] for fit in (first, second)]
     print(f"\ngaps {gaps.abs().max():.2f} SDs, SD ratios {ratios.min():.3f} to {ratios.max():.3f}")
     assert gaps.abs().max() < 0.25
     assert ratios.between(0.95, 1.05).all()
