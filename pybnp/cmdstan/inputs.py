@@ -14,13 +14,14 @@ def write_json(path: Path, mapping: Mapping[str, Any]) -> None:
     from cmdstanpy import write_stan_json  # slow to import, and the Gibbs engine never needs it
 
     try:
-        write_stan_json(str(path), {name: _array(value) for name, value in mapping.items()})
+        write_stan_json(str(path), as_arrays(mapping))
     except OSError as error:
         raise ToolchainError(
             f"Cannot write {path}: {error.strerror}. Free some space or use another folder."
         ) from error
 
 
-def _array(value: Any) -> Any:
-    array = np.asarray(value)  # cmdstanpy would write a Python tuple as a Stan tuple
-    return array if array.size else []  # CmdStan takes [] for an empty variable of any shape
+def as_arrays(mapping: Mapping[str, Any]) -> dict[str, Any]:
+    """For cmdstanpy, which would take a tuple for a Stan tuple. Any empty variable is `[]`."""
+    arrays = {name: np.asarray(value) for name, value in mapping.items()}
+    return {name: x.copy()[()] if x.size else [] for name, x in arrays.items()}

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pybnp.comparison.sources import fitted_frame, fitted_to, read_frame
 from pybnp.core.arguments import check_whole
 from pybnp.core.numerics import one_thread
 from pybnp.fit.base import BaseFit
 from pybnp.fit.observed import Observed
+from pybnp.fit.sources import fitted_frame, fitted_to, read_frame
 from pybnp.io.read import Data
 from pybnp.plots import figures
 from pybnp.results.intervals import bounds

@@ -11,12 +11,12 @@ import pandas as pd
 
 from pybnp.comparison.refits import cross_validate, refit_settings
 from pybnp.comparison.scores import Scores, held_out, in_sample, leave_one_out
-from pybnp.comparison.sources import fitted_frame, read_frame
 from pybnp.comparison.targets import check_holdout, check_outcomes, id_columns
 from pybnp.core.arguments import check_whole
 from pybnp.core.errors import ConvergenceWarning
 from pybnp.fit.base import BaseFit, Fit
 from pybnp.fit.observed import Observed
+from pybnp.fit.sources import fitted_frame, read_frame
 from pybnp.io.cells import listing
 from pybnp.io.read import Data
 from pybnp.tables.groups import Columns, Groups, Target, find_groups

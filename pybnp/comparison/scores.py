@@ -1,6 +1,6 @@
 """One fit's log predictive score for each task, unit or market, and its in-sample figures."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,18 +9,21 @@ import pandas as pd
 
 from pybnp.core import arviz_bridge
 from pybnp.core.arrays import Bools, Floats, Ints
-from pybnp.core.numerics import one_thread, sum_by_group
-from pybnp.fit.integration.integrals import FEWEST_DRAWS, integrate, thinned
+from pybnp.core.numerics import one_thread
+from pybnp.fit.integration.integrals import integrate
 from pybnp.fit.integration.marginal import marginal_likelihood
 from pybnp.fit.observed import ClosedForm, Mixed, Observed
+from pybnp.fit.pointwise import (
+    FEWEST_POINTS,
+    MOST_DRAWS,
+    conditional,
+    marginal,
+    pointwise,
+    takes_coefficients,
+)
 from pybnp.io.ids import recode
-from pybnp.model.parameters import Parameters
 from pybnp.tables.groups import Groups, nest
 
-# With fewer effective points, the log of a unit's integral can be off by a quarter or more.
-FEWEST_POINTS = 16
-_MOST_DRAWS = 1600
-_VALUES = 4e7
 # Integrating takes a copy of the unit for each task. Beyond these sizes, refits are quicker.
 _COPIES, _FEW_TASKS = 3, 20_000
 # With no more rows than this beyond its terms, one row can decide a unit's own SD. Scores given
@@ -43,13 +46,10 @@ def leave_one_out(observed: Observed, groups: Groups, seed: int) -> Scores:
     """By Pareto-smoothed importance sampling from the one fit."""
     rng = np.random.default_rng(seed)
     with one_thread():
-        if isinstance(observed, ClosedForm):
-            return _smoothed(observed.likelihoods(groups))
-        assert isinstance(observed, Mixed)
-        pooled = observed.fit.posterior.population.pooled
-        if groups.target == "task" and observed.latent and not pooled:
-            return _fitted_tasks(observed, groups, rng)
-        return _smoothed(*marginal(observed, groups, rng))
+        scores = _smoothed(*pointwise(observed, groups, rng))
+        if isinstance(observed, Mixed) and takes_coefficients(observed, groups):
+            return _mended(scores, observed, groups, rng)
+        return scores
 
 
 def held_out(observed: Observed, groups: Groups, seed: int) -> Scores:
@@ -62,7 +62,7 @@ def held_out(observed: Observed, groups: Groups, seed: int) -> Scores:
         elif not isinstance(observed, Mixed):
             raise TypeError(f"A {type(observed).__name__} cannot be scored.")
         elif groups.target == "task" and observed.latent:
-            draws = _conditional(observed, groups, observed.fit.unit_source(observed.table.units))
+            draws = conditional(observed, groups, observed.fit.unit_source(observed.table.units))
         else:
             draws, thin = marginal(observed, groups, np.random.default_rng(seed))
         total, count = np.full(len(groups), -np.inf), 0
@@ -78,56 +78,17 @@ def _smoothed(draws: Floats, thin: Bools | bool = False) -> Scores:
     return Scores(values, shapes, thin | ~(shapes <= limit) | ~np.isfinite(values), thin)
 
 
-def marginal(observed: Mixed, groups: Groups, rng: np.random.Generator) -> tuple[Floats, Bools]:
-    """(draws, g) log-likelihoods of new units or markets, and which rest on too few points."""
-    posterior, group = observed.fit.posterior, groups.of_row[observed.rows]
-    if posterior.population.pooled:
-        posterior = thinned(posterior, np.clip(_VALUES / len(groups), FEWEST_DRAWS, _MOST_DRAWS))
-        zero = np.zeros((len(posterior.population.components.base.mean), len(observed.market)))
-        source = (
-            (zero + state.means.T + state.shifts(observed.covariates), state.parameters)
-            for state in posterior.draws
-        )
-        return np.array(list(_conditional(observed, groups, source))), np.zeros(len(groups), bool)
-    owner = nest(observed.unit, group, "unit", groups.target)
-    averaged = not observed.fitted and len(owner) == len(groups)
-    integrals = integrate(observed, _MOST_DRAWS, rng, averaged)
-    thin = np.bincount(owner, integrals.effective < FEWEST_POINTS, len(groups)) > 0
-    if groups.target == "market" and posterior.population.weights.by_market:
-        market = observed.table.units.market
-        parts = integrals.by_market(observed.table.units, rng)
-        owner = nest(market, owner, "market", groups.target)
-    else:
-        parts = integrals.by_unit()
-    return sum_by_group(parts, owner, len(groups)), thin
-
-
-def _conditional(
-    observed: Mixed, groups: Groups, source: Iterable[tuple[Floats, Parameters]]
-) -> Iterator[Floats]:
-    """Each group's log-likelihood at each draw of the coefficients and the shared parameters."""
-    group = groups.of_row[observed.rows]
-    for coefficients, parameters in source:
-        terms = observed.likelihood.pointwise(coefficients, parameters)
-        yield sum_by_group(terms[None], group, len(groups))[0]
-
-
-def _fitted_tasks(observed: Mixed, groups: Groups, rng: np.random.Generator) -> Scores:
-    """Given the unit's coefficients, and with them integrated out where that is unreliable.
+def _mended(scores: Scores, observed: Mixed, groups: Groups, rng: np.random.Generator) -> Scores:
+    """Tasks' scores, with the unit's coefficients integrated out where they are unreliable.
 
     One task can decide a unit's segment, and then the draws of its coefficients hardly visit the
     places that its other tasks would allow. The population's draws still do.
     """
-    posterior = thinned(
-        observed.fit.posterior, np.clip(_VALUES / len(groups), FEWEST_DRAWS, _MOST_DRAWS)
-    )
-    source = ((state.coefficients, state.parameters) for state in posterior.draws)
-    scores = _smoothed(np.array(list(_conditional(observed, groups, source))))
     unit = nest(groups.of_row[observed.rows], observed.unit, "task", "unit")
     sizes = np.bincount(unit)[unit]
     # A unit's only task is never reliable this way, whatever its Pareto k happens to be.
     needed, room = scores.unreliable | (sizes == 1), max(_COPIES * len(groups), _FEW_TASKS)
-    if posterior.scale.sigma_floor:
+    if observed.fit.posterior.scale.sigma_floor:
         wanted = needed | (sizes <= len(observed.fit.terms) + _FEW_SPARE_ROWS)
         needed = wanted if sizes[wanted].sum() <= room else needed
     hard = np.flatnonzero(needed)
@@ -151,7 +112,7 @@ def _integrated_tasks(
         rows = rows_of[unit[task]]
         copies.append(rows[groups.of_row[rows] != task])
     copied = observed.copies(copies, np.append(units, unit[hard[with_others]]))
-    integrals = integrate(copied, _MOST_DRAWS, rng)
+    integrals = integrate(copied, MOST_DRAWS, rng)
     draws, thin = integrals.by_unit(), integrals.effective < FEWEST_POINTS
     result, lacking = draws[:, whole], thin[whole]
     result[:, with_others] -= draws[:, len(units) :]

@@ -1,6 +1,7 @@
 """The one module that knows ArviZ. It imports it on first use, which takes a second or two."""
 
 from collections.abc import Mapping, Sequence
+from importlib import metadata
 from typing import Any, Literal
 
 import numpy as np
@@ -14,20 +15,6 @@ def _statistics() -> Any:
     from arviz_stats.base import array_stats
 
     return array_stats
-
-
-def _plots() -> Any:
-    from matplotlib import style
-
-    # arviz-plots 0.8, the last for Python 3.11, looks for these names where matplotlib 3.11 no
-    # longer keeps them.
-    lent = vars(style).setdefault("core", style) is style
-    try:
-        import arviz_plots
-    finally:
-        if lent:
-            del vars(style)["core"]
-    return arviz_plots
 
 
 def rhat(draws: Floats) -> Floats:
@@ -66,6 +53,19 @@ def to_tree(
     )
 
 
+def for_installed_arviz(tree: Any) -> Any:
+    """A DataTree in the form that `import arviz` takes. Python 3.11 has no ArviZ 1."""
+    try:
+        takes_trees = not metadata.version("arviz").startswith("0.")
+    except metadata.PackageNotFoundError:
+        takes_trees = True
+    if takes_trees:
+        return tree
+    import arviz
+
+    return arviz.from_datatree(tree)
+
+
 def psis_loo(log_likelihoods: Floats) -> tuple[Floats, Floats]:
     """Each point's leave-one-out log score and its Pareto k, from (draw, point) log-likelihoods."""
     values = np.asarray(log_likelihoods, dtype=np.float64)[None]
@@ -90,9 +90,9 @@ def plot(
     There is a colour for each chain, or one for a density, which pools them. Handing ArviZ the axes
     keeps pyplot out of it, and the user's own ArviZ settings change nothing.
     """
+    import arviz_plots
     import xarray as xr
 
-    arviz_plots = _plots()
     tree = to_tree({"posterior": {"x": draws}}, {"x": ["panel"]}, {"panel": range(len(axes))})
     cells = {"figure": np.array(axes[0].figure, dtype=object), "plot": ("panel", np.array(axes))}
     layout = xr.DataTree(xr.Dataset(cells, {"panel": range(len(axes))}))

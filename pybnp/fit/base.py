@@ -8,7 +8,9 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
+from pybnp.core import arviz_bridge
 from pybnp.core.labels import Labels
+from pybnp.fit.arviz_groups import data_groups
 from pybnp.fit.family import Family
 from pybnp.fit.integration.marginal import marginal_likelihood
 from pybnp.inference.sampling import Posterior
@@ -28,6 +30,7 @@ from pybnp.results.mixture import Mixture
 from pybnp.results.privacy import shareable
 from pybnp.results.segments.probes import Probes
 from pybnp.tables.covariates import COVARIATES, covariate_source
+from pybnp.tables.groups import Target
 from pybnp.tables.term_words import term_words
 
 FIT_FIELDS = (
@@ -107,6 +110,31 @@ class BaseFit(Fitted):
             if given is not None and name not in cls.report_options:
                 lacking = "segments" if name == "profiles" else "use for it"
                 raise ValueError(f"The report was given {name}, and this model has no {lacking}.")
+
+    def to_arviz(
+        self,
+        data: Data | None = None,
+        *,
+        target: Target = "task",
+        draws: int | None = None,
+        seed: int = 0,
+    ) -> Any:
+        """The label-free draws, and the groups that ArviZ's `loo` and predictive plots need.
+
+        It is a `DataTree`, or an `InferenceData` if the installed ArviZ is older than 1.0.
+
+        Args:
+            data: The fitted rows, which a loaded fit does not hold. Without them it has only
+                `posterior` and `sample_stats`.
+            target: What `log_likelihood` has a value for, and so what `loo` leaves out: each
+                "task" (row, lead), "unit" or "market".
+            draws: The most draws per chain in `log_likelihood` and `posterior_predictive`. By
+                default they are limited by memory, and 0 leaves out all that needs the data.
+            seed: Of the predictive draws and the integrals.
+        """
+        tree = self._draws_tree()
+        tree.update(data_groups(self, data, target, draws, seed))
+        return arviz_bridge.for_installed_arviz(tree)
 
     def save(self, path: FilePath, overwrite: bool = False) -> None:
         """Write one NetCDF file, which `pybnp.load` and ArviZ open."""

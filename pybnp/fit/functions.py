@@ -47,7 +47,7 @@ class FitFunction(Generic[F]):
             return self.study(*arguments, **options).fit(settings)
 
     def study(self, *arguments: Any, **options: Any) -> BaseStudy[F]:
-        """Check and prepare the data, and stop short of sampling."""
+        """Check and prepare the data, and stop short of sampling. See the study's `stan_model`."""
         bound = self._own.bind(*arguments, **options)
         for name in {"data", *COVARIATES} & set(bound.arguments):
             bound.arguments[name] = _as_table(name, bound.arguments[name])

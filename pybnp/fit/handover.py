@@ -3,14 +3,15 @@
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
 from pybnp.cmdstan.output import read_setting
 from pybnp.core.arrays import Floats
-from pybnp.fit.base import BaseFit
+from pybnp.fit.base import BaseFit, Fit
 from pybnp.inference.run import Run
 from pybnp.inference.sampling import Job, find_origin, finish, run_pilot, stan_run
 from pybnp.inference.settings import Settings
@@ -25,6 +26,7 @@ from pybnp.population.scale import Scale
 if TYPE_CHECKING:
     from pybnp.fit.study import Study
 
+F = TypeVar("F", bound=Fit)
 REASON = "exported and run by CmdStan"
 # An exported run cannot go on until it passes, so it is given room: Stan's draws for each of the
 # pilot's that the checks would need.
@@ -108,20 +110,37 @@ class PendingMixture:
         asked = study.model()
         ran = Tabulated(likelihood, *self.grid) if self.grid else asked.likelihood
         model = replace(asked, likelihood=ran, population=self.population)
+        steps = [float(read_setting(output, "stepsize")) for output in outputs]
         sampler = StanSampler(model, self.maps)
-        thinning = sampler.thinning(draws, len(outputs), 100)
-        chains = [
-            StanChain(self.parameters, np.empty(0), float(read_setting(output, "stepsize")), rng)
-            for output, rng in zip(outputs, output_rngs(seed, outputs), strict=True)
-        ]
-        batches = [
-            [sampler.collect(chain, output, 0, thinning)[1]]
-            for chain, output in zip(chains, outputs, strict=True)
-        ]
-        run = Run(sampler, chains, batches, draws)
-        return study.result(
-            finish(run, run.verdict(min_ess), asked.population.weights, REASON, seed)
+        return collected(
+            study, sampler, self.parameters, outputs, draws, seed, min_ess, steps=steps
         )
+
+
+def collected(
+    study: "Study[F]",
+    sampler: StanSampler,
+    parameters: Parameters,
+    outputs: Sequence[Path],
+    draws: int,
+    seed: int,
+    min_ess: float,
+    *,
+    steps: Sequence[float] = (),
+    reason: str = REASON,
+) -> F:
+    """The fit from finished chains. Without their step sizes, they are taken to have run NUTS."""
+    thinning = sampler.thinning(draws, len(outputs), min_ess)
+    chains = [
+        StanChain(parameters, np.empty(0), step, rng)
+        for step, rng in zip_longest(steps, output_rngs(seed, outputs))
+    ]
+    batches = [
+        [sampler.collect(chain, output, 0, thinning)[1]]
+        for chain, output in zip(chains, outputs, strict=True)
+    ]
+    run, asked = Run(sampler, chains, batches, draws), study.model().population.weights
+    return study.result(finish(run, run.verdict(min_ess), asked, reason, seed))
 
 
 def output_rngs(seed: int, outputs: Sequence[Path]) -> list[np.random.Generator]:

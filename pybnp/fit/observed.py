@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -10,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from pybnp.core.arrays import Bools, Floats, Ints
+from pybnp.inference.sampling import Posterior
 from pybnp.io.ids import code_labels
 from pybnp.io.read import Data
 from pybnp.model.likelihood import Likelihood
-from pybnp.model.model import State
+from pybnp.model.model import Draws, State
 from pybnp.model.parameters import UNIT_SCORES, Parameters, with_scores
 from pybnp.model.unit_sigmas import Centring
 from pybnp.results.log_likelihood import MarginalLikelihood
@@ -75,6 +77,29 @@ class Observed(ABC):
     def replicates(self, count: int, new_units: bool, rng: Generator) -> Iterator[Any]:
         """Outcomes as the posterior would have produced them, for these units or for new ones."""
 
+    def variables(self, outcome: Any) -> dict[str, Any]:
+        """An outcome as named numbers, with one of each for every observation."""
+        return {"outcome": outcome}
+
+    @property
+    def unit(self) -> Ints:
+        """Each observation's unit in this table."""
+        return self.table.row_unit
+
+    @property
+    def levels(self) -> list[str]:
+        """Where the `variables` are codes, what each stands for."""
+        return []
+
+    @abstractmethod
+    def at_draws(self, count: int) -> tuple[Self, Ints]:
+        """These under at most `count` draws of each chain, and the draws' places in the trace."""
+
+    def _with_posterior(self, posterior: Any) -> Self:
+        fit = copy(self.fit)
+        fit.posterior = posterior
+        return replace(self, fit=fit)
+
     @abstractmethod
     def statistics(self, outcome: Any) -> Statistics:
         """The features of an outcome that a good model must reproduce."""
@@ -98,11 +123,6 @@ class Mixed(Observed):
     @cached_property
     def likelihood(self) -> Likelihood:
         return self.fit.likelihood(self.table, self.fit.posterior.scale)
-
-    @property
-    def unit(self) -> Ints:
-        """Each observation's unit in this table."""
-        return self.table.row_unit
 
     @cached_property
     def known(self) -> Ints:
@@ -132,14 +152,22 @@ class Mixed(Observed):
     def copies(self, rows: Sequence[Ints], original: Ints) -> Self:
         """New units 0, 1, ..., each made of some of the frame's `rows` of its `original` unit."""
         frame = self.frame.iloc[np.concatenate(list(rows))].reset_index(drop=True)
-        copy = np.repeat(np.arange(len(rows)), [len(own) for own in rows])
+        number = np.repeat(np.arange(len(rows)), [len(own) for own in rows])
         if self.fit.family.lasting_tasks and (task := self.fit.column(self.fit.family.task)):
-            frame[task] = code_labels(frame[task])[0] * len(rows) + copy
-        frame[self.table.units.ids.name] = copy
+            frame[task] = code_labels(frame[task])[0] * len(rows) + number
+        frame[self.table.units.ids.name] = number
         # The copies' ids are in no table of covariates, so they take their originals' afterwards.
         table = self.prepare(replace(self.fit.layout, units=UnitLayout(None, None)), frame)
         units = replace(self.table.units.take(original), ids=table.units.ids)
         return type(self)(self.fit, frame, replace(table, units=units), fitted=False)
+
+    def at_draws(self, count: int) -> tuple[Self, Ints]:
+        posterior = self.fit.posterior
+        each = len(posterior.draws) // posterior.n_chains
+        kept = spaced(each, count)
+        chosen = (each * np.arange(posterior.n_chains)[:, None] + kept).ravel()
+        draws = Draws({name: values[chosen] for name, values in posterior.draws.arrays.items()})
+        return self._with_posterior(replace(posterior, draws=draws)), _in_trace(posterior)[kept]
 
     def simulate(self, coefficients: Floats, parameters: Parameters, rng: Generator) -> Any:
         """One replicate, given the units' coefficients."""
@@ -177,6 +205,28 @@ class Mixed(Observed):
         known, fresh = self.known, rng.standard_normal(len(self.known))
         own = state.parameters[UNIT_SCORES][known]
         return with_scores(state.parameters, np.where((known < 0) | new_units, fresh, own))
+
+
+def spaced(total: int, most: int) -> Ints:
+    """At most this many evenly spaced places among `total`."""
+    return np.arange(min(total, most)) * total // min(total, most)
+
+
+def _in_trace(posterior: Posterior) -> Ints:
+    """The place in its chain's trace of each of a chain's `draws`.
+
+    They are every so many of the traced ones. Where they begin is not stored, but the population's
+    mean, which both hold, shows it.
+    """
+    traced, count = posterior.trace["population_mean"], len(posterior.draws) // posterior.n_chains
+    step = 2 ** round(np.log2(traced.shape[1] / count))
+    means = [
+        state.overall_weights(posterior.market_sizes)
+        @ posterior.population.components.means(state, posterior.scale)
+        for state in (posterior.draws[count * chain] for chain in range(posterior.n_chains))
+    ]
+    gaps = np.abs(traced[:, :step] - np.array(means)[:, None]).sum(axis=(0, 2))
+    return gaps.argmin() + step * np.arange(count)
 
 
 def shape(values: Floats, name: str) -> Statistics:

@@ -1,12 +1,12 @@
 """A prepared table joined to a likelihood and a heterogeneity, ready to sample."""
 
 import hashlib
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,16 @@ import pybnp
 from pybnp.core.errors import DataError
 from pybnp.core.numerics import expand, on_grid
 from pybnp.fit.base import BaseFit, Fit
-from pybnp.fit.handover import Pending, PendingMixture, Start
+from pybnp.fit.by_hand import REASON, ByHand, StanProblem
+from pybnp.fit.handover import Pending, PendingMixture, Start, collected
 from pybnp.inference.checkpoint import Checkpoint
 from pybnp.inference.gibbs.chain import curvature
 from pybnp.inference.sampling import Posterior, sample
 from pybnp.inference.settings import Settings
+from pybnp.inference.stan.data import stan_data
+from pybnp.inference.stan.laplace import without_pilot
+from pybnp.inference.stan.parameters import to_parameters
+from pybnp.inference.stan.sampler import StanSampler
 from pybnp.model.likelihood import Likelihood
 from pybnp.model.model import Model
 from pybnp.model.with_common import WithCommon
@@ -57,7 +62,7 @@ def market_column(heterogeneity: Heterogeneity) -> str | None:
 
 
 @dataclass(frozen=True)
-class BaseStudy(ABC, Generic[B]):
+class BaseStudy(ByHand[B]):
     """Everything about a fit but its draws."""
 
     kind: type[B]
@@ -186,6 +191,14 @@ class Study(BaseStudy[F]):
         self, settings: Settings, seed: int, folder: Path, names: Sequence[str]
     ) -> tuple[Pending, Start]:
         return PendingMixture.start(self, settings, seed, folder, names)
+
+    def _stan_problem(self) -> StanProblem[F]:
+        model = self.model()
+        maps, state = without_pilot(model)
+        typical = to_parameters(model, maps, state)
+        shapes = {name: values.shape for name, values in typical.items()}
+        finish = partial(collected, self, StanSampler(model, maps), typical, reason=REASON)
+        return StanProblem(model.likelihood.program, stan_data(model, maps), shapes, finish)
 
     def result(self, posterior: Posterior, settings: Settings | None = None) -> F:
         return self._fit_of(posterior)

@@ -124,7 +124,7 @@ def _laid_out(
 ) -> tuple["Figure", list["Axes"], Floats]:
     """A panel for each number to show, and their (chain, draw, panel) draws."""
     check_whole(most, "most", 1)
-    variables = dict(fit.to_arviz()["posterior"].data_vars)
+    variables = dict(fit._draws_tree()["posterior"].data_vars)
     if quantities is None:
         quantities = [name for name in variables if name not in (*skipped, *_DETAIL)]
     wanted = [variables[name] for name in chosen(quantities, variables, "quantities")]

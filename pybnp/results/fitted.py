@@ -145,8 +145,8 @@ class Fitted(ABC):
         heading += f"\n{self.marginal}" if self.marginal else ""
         return as_text(heading, self.main_tables(), self.notes)
 
-    def to_arviz(self) -> Any:
-        """The label-free draws as a `DataTree`, with `coef_mean` and `coef_sd` in its posterior."""
+    def _draws_tree(self) -> Any:
+        """The label-free draws as a `DataTree`. It holds nothing of the data's rows."""
         traces, axes = self._traces(), self._axes()
         variables = {name: traces[name] for name in axes if name in traces and name != "shared"}
         for number, name in enumerate(self.posterior.shared_names):

@@ -25,7 +25,7 @@ def save(fit: Fitted, path: FilePath, overwrite: bool = False) -> None:
     if type(fit) not in [own.kind for own in schema().values()]:
         raise TypeError(f"Only pybnp's own fits can be saved, not a {type(fit).__name__}.")
     fit = shareable(fit)
-    tree, specification = _portable(fit.to_arviz()), fit.specification
+    tree, specification = _portable(fit._draws_tree()), fit.specification
     versions = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
     tree.attrs = {
         "function": specification.function,

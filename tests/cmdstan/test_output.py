@@ -24,7 +24,7 @@ def csv(tmp_path):
     return path
 
 
-@pytest.mark.parametrize(("chunk_bytes", "sizes"), [(1, [1, 1, 1]), (40, [2, 1]), (10**6, [3])])
+@pytest.mark.parametrize(("chunk_bytes", "sizes"), [(1, [1, 1, 1]), (30, [2, 1]), (10**6, [3])])
 def test_draws_come_in_stans_order(csv, chunk_bytes, sizes):
     shapes = {"z": (), "b": (2, 3), "bb": (1,), "lp__": (), "unused": (4, 0)}
     chunks = list(read_draws(csv, shapes, chunk_bytes))
@@ -48,3 +48,8 @@ def test_damaged_file_is_refused(csv, text):
     csv.write_text(text)
     with pytest.raises(ToolchainError, match="Run it again"):
         list(read_draws(csv, {"lp__": ()}))
+
+
+def test_saved_warmup_is_left_out(csv):
+    csv.write_text("#   num_warmup = 3\n#   save_warmup = true\n#   thin = 2\n" + CSV)
+    assert [chunk["lp__"].tolist() for chunk in read_draws(csv, {"lp__": ()})] == [[-3]]

@@ -132,7 +132,7 @@ def test_arviz_opens_the_file_and_it_describes_itself(tmp_path):
     fit, _ = fitted("regression")
     fit.save(tmp_path / "fit.nc")
     with convert_to_datatree(str(tmp_path / "fit.nc")) as tree:
-        xr.testing.assert_equal(tree["posterior"].dataset, fit.to_arviz()["posterior"].dataset)
+        xr.testing.assert_equal(tree["posterior"].dataset, fit._draws_tree()["posterior"].dataset)
         assert json.loads(tree.attrs["arguments"])["heterogeneity"]["kind"] == "Normal"
         assert json.loads(tree.attrs["versions"])["numpy"] == np.__version__
         assert (tree.attrs["seed"], tree.attrs["pybnp_version"]) == ("1", bnp.__version__)

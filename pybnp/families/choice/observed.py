@@ -42,6 +42,19 @@ class Choices(Mixed):
     def _only(self, chosen: Ints) -> Ints:
         return np.bincount(chosen, minlength=len(self.table.alternative))
 
+    def variables(self, turn: Ints) -> dict[str, Ints]:
+        table = self.table
+        found = {"choice": table.alternative[turn == 1]}
+        if table.layout.columns.worst is not None:
+            # A task that lacks a worst pick has -1.
+            picks = np.bincount(table.row_task, (turn == 2) * (table.alternative + 1))
+            found = {"best": found["choice"], "worst": picks.astype(int) - 1}
+        return found
+
+    @property
+    def levels(self) -> list[str]:
+        return list(keys(self.table.alternatives))
+
     def statistics(self, turn: Ints) -> Statistics:
         table, columns = self.table, self.table.layout.columns
         found = self._of_choices(np.flatnonzero(turn == 1))

@@ -56,6 +56,9 @@ class ObservedPoints(Mixed):
         scale = self.fit.posterior.scale
         return scale.recorded(scale.to_user(coefficients.T))
 
+    def variables(self, values: Floats) -> dict[str, Floats]:
+        return dict(zip(self.table.terms, values.T, strict=True))
+
     def statistics(self, values: Floats) -> Statistics:
         table = self.table
         found: Statistics = {}

@@ -38,6 +38,10 @@ class Moves(Mixed):
         days = days.round() if table.resolution else days
         return moves & (table.layout.hurdle | (days <= table.age)), days
 
+    def variables(self, outcome: tuple[Bools, Floats]) -> dict[str, Ints | Floats]:
+        moved, days = outcome
+        return {"moved": moved.astype(np.int64), "days": np.where(moved, days, self.table.age)}
+
     def statistics(self, outcome: tuple[Bools, Floats]) -> Statistics:
         table = self.table
         moved, days = outcome

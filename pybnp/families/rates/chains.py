@@ -18,7 +18,7 @@ from pybnp.inference.stan.sampler import FIGURES
 from pybnp.inference.verdict import Verdict
 
 PROGRAM = "rates"
-_PARAMETERS = ("log_odds", "log_size")
+PARAMETERS = ("log_odds", "log_size")
 _SLICE_WARMUP = 150
 _MOST_WIDTHS = 20
 Chain = tuple[Floats, np.random.Generator]
@@ -114,7 +114,7 @@ class NutsSampler(SliceSampler):
 
     def prepare(self, chain: Chain, count: int, folder: Path, stem: str) -> list[str]:
         """Write a chain's start beside data.json. Returns CmdStan's arguments."""
-        write_json(folder / f"{stem}_init.json", dict(zip(_PARAMETERS, chain[0], strict=True)))
+        write_json(folder / f"{stem}_init.json", dict(zip(PARAMETERS, chain[0], strict=True)))
         return [
             *("sample", f"num_samples={count}", "num_warmup=500", "adapt", "delta=0.95"),
             *("data", "file=data.json", f"init={stem}_init.json"),
@@ -126,10 +126,10 @@ class NutsSampler(SliceSampler):
         self, chain: Chain, csv: Path, first: int, thinning: Thinning
     ) -> tuple[Chain, Batch]:
         """Record a finished run."""
-        chunks = list(read_draws(csv, dict.fromkeys([*_PARAMETERS, *FIGURES], ())))
+        chunks = list(read_draws(csv, dict.fromkeys([*PARAMETERS, *FIGURES], ())))
         columns = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
         figures = {ours: columns[theirs] for theirs, ours in FIGURES.items()}
-        points = np.column_stack([columns[name] for name in _PARAMETERS])
+        points = np.column_stack([columns[name] for name in PARAMETERS])
         return self._record(points, figures, chain[1], first, thinning)
 
 

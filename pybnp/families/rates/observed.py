@@ -1,7 +1,9 @@
 """Counts, as comparisons and predictive checks see them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.special import betaln, gammaln
@@ -10,7 +12,7 @@ from pybnp.core import arviz_bridge
 from pybnp.core.arrays import Floats, Ints
 from pybnp.families.rates.chains import RatesPosterior
 from pybnp.families.rates.table import CountRows
-from pybnp.fit.observed import ClosedForm, Generator, Statistics, shape
+from pybnp.fit.observed import ClosedForm, Generator, Statistics, shape, spaced
 from pybnp.io.ids import positions
 from pybnp.results.log_likelihood import MarginalLikelihood
 from pybnp.tables.groups import Groups, nest
@@ -66,8 +68,17 @@ class Successes(ClosedForm):
             rates = rng.beta(*(own + earlier))
             yield rng.binomial(table.trials.astype(np.int64), rates[table.row_unit])
 
+    def at_draws(self, count: int) -> tuple[Self, Ints]:
+        posterior = self.fit.posterior
+        kept = spaced(posterior.draws_per_chain, count)
+        trace = {name: values[:, kept] for name, values in posterior.trace.items()}
+        return self._with_posterior(replace(posterior, trace=trace)), kept
+
     def marginal_likelihood(self) -> MarginalLikelihood:
         return marginal_of(self.fit.posterior, arrangements(self.table))
+
+    def variables(self, successes: Floats) -> dict[str, Ints]:
+        return {self.fit.layout.successes: successes.astype(np.int64)}
 
     def statistics(self, successes: Floats) -> Statistics:
         table = self.table

@@ -3,17 +3,25 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
 from pybnp.core.errors import DataError
-from pybnp.families.rates.chains import PROGRAM, NutsSampler, RatesPosterior, SliceSampler
+from pybnp.families.rates.chains import (
+    PARAMETERS,
+    PROGRAM,
+    NutsSampler,
+    RatesPosterior,
+    SliceSampler,
+)
 from pybnp.families.rates.fit import RatesFit
 from pybnp.families.rates.model import BetaBinomial, default_prior
 from pybnp.families.rates.observed import arrangements, marginal_of
 from pybnp.families.rates.table import CountLayout, Counts
+from pybnp.fit import by_hand
 from pybnp.fit.functions import FitFunction
 from pybnp.fit.handover import LEAST_DRAWS, REASON, Pending, Start, output_rngs
 from pybnp.fit.study import BaseStudy
@@ -86,15 +94,21 @@ class RatesStudy(BaseStudy[F]):
         travelling = replace(self, arguments=self.specification.arguments)
         return travelling, Start(PROGRAM, model.stan_data(), arguments, draws)
 
-    def finish(self, outputs: Sequence[Path], draws: int, seed: int, min_ess: float) -> F:
-        """The fit, from an exported run's CSV files."""
+    def _stan_problem(self) -> by_hand.StanProblem[F]:
+        data, finish = self.model().stan_data(), partial(self.finish, reason=by_hand.REASON)
+        return by_hand.StanProblem(PROGRAM, data, dict.fromkeys(PARAMETERS, ()), finish)
+
+    def finish(
+        self, outputs: Sequence[Path], draws: int, seed: int, min_ess: float, reason: str = REASON
+    ) -> F:
+        """The fit, from the CSV files of a run that was made elsewhere."""
         sampler = NutsSampler(self.model())
         batches = [
             [sampler.collect((np.zeros(2), rng), output, 0, sampler.thinning(draws, 1, 100))[1]]
             for output, rng in zip(outputs, output_rngs(seed, outputs), strict=True)
         ]
         run = Run(sampler, list(outputs), batches, draws)
-        return self.result(RatesPosterior(run.trace(), run.verdict(min_ess), "stan", REASON, seed))
+        return self.result(RatesPosterior(run.trace(), run.verdict(min_ess), "stan", reason, seed))
 
 
 @FitFunction

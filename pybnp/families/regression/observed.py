@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pybnp.core.arrays import Bools, Floats
+from pybnp.core.arrays import Bools, Floats, Ints
 from pybnp.families.regression.normal_errors import NormalErrors
 from pybnp.fit.observed import Mixed, Statistics, shape, unit_means
 from pybnp.model.unit_sigmas import Centring
@@ -22,6 +22,11 @@ class Outcomes(Mixed):
 
     def predicted(self) -> list[Floats | Bools]:
         return [self.outcome, self.outcome <= self.table.lower, self.outcome >= self.table.upper]
+
+    def variables(self, outcome: Floats) -> dict[str, Floats | Ints]:
+        column = self.table.layout.outcome
+        whole = column.kind in ("binary", "count")
+        return {column.name: outcome.astype(np.int64) if whole else outcome}
 
     def statistics(self, outcome: Floats) -> Statistics:
         table = self.table

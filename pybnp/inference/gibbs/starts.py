@@ -27,8 +27,7 @@ def one_segment_start(
     """A chain for all others to start near. It is the same for every seed."""
     p, observed = model.n_terms, model.likelihood.observed is not None
     model = replace(model, segment_covariates=model.segment_covariates[:0])
-    single = replace(model, population=Population(Dirichlet(1), PointComponents(vague_base(p))))
-    chain = pooled_start(single, np.random.default_rng(0))
+    chain = pooled_peak(model)
     if model.population.pooled:
         return chain
     kind = DiagonalComponents if model.components.diagonal else Components
@@ -41,6 +40,13 @@ def one_segment_start(
         sweep(chain)
         on_sweep()
     return chain
+
+
+def pooled_peak(model: Model) -> Chain:
+    """`pooled_start` for any model's likelihood, under a vague prior."""
+    pooled = Population(Dirichlet(1), PointComponents(vague_base(model.n_terms)))
+    single = replace(model, population=pooled, segment_covariates=model.segment_covariates[:0])
+    return pooled_start(single, np.random.default_rng(0))
 
 
 def pooled_start(model: Model, rng: np.random.Generator) -> Chain:

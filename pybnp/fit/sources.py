@@ -1,13 +1,18 @@
 """The raw rows behind fits, and the proof that several fits saw the same ones."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from pybnp.catalog import fit_function
 from pybnp.core.errors import DataError
-from pybnp.fit.base import BaseFit
 from pybnp.io.read import Data, as_frame
+
+if TYPE_CHECKING:
+    from pybnp.fit.base import BaseFit
 
 
 def read_frame(data: Data, fits: Sequence[BaseFit], ids: Sequence[str | None] = ()) -> pd.DataFrame:
@@ -19,6 +24,11 @@ def read_frame(data: Data, fits: Sequence[BaseFit], ids: Sequence[str | None] = 
     optional = [name for own in named for name in own.others]
     labels = [*ids, *(name for own in named for name in own.ids)]
     return as_frame(data, list(needed), optional=optional, ids=labels)
+
+
+def holds_data(fit: BaseFit) -> bool:
+    """Whether a fit knows its table or its path. A loaded or a collected one does not."""
+    return fit.study is not None and "data" in fit.study.arguments
 
 
 def fitted_frame(
@@ -41,7 +51,7 @@ def fitted_frame(
         strangers = strangers or failing
     if data is not None:
         raise DataError(f"data= is not the data that {strangers[0]!r} was fitted to.")
-    source = next(name for name, fit in fits.items() if fit.study is not None)
+    source = next(name for name, fit in fits.items() if holds_data(fit))
     if strangers[0] == source:
         raise DataError(f"The file that {source!r} was fitted to has changed since. Pass data=.")
     raise DataError(
@@ -58,7 +68,7 @@ def _candidates(
         return
     frames = []
     for fit in fits.values():
-        if fit.study is not None:
+        if holds_data(fit):
             frames.append(read_frame(fit.study.arguments["data"], [fit], ids))
             yield frames[-1]
     if not frames:
