@@ -17,6 +17,8 @@ _WHOLE_FLOAT = re.compile(r"-?(0|[1-9]\d*)\.0")
 _DIGITS = re.compile(r"(\d+)")
 # Such as Salesforce's ids, which differ by case alone.
 _GENERATED = re.compile(r"(?=\D*\d\D*\d\D*\d)[A-Za-z0-9]{12,}")
+# Full-width digits are the same digits. NFKC would also join ids that differ, as 2² and 22 do.
+_PLAIN = {code: code - 0xFEE0 for code in range(0xFF10, 0xFF1A)} | {0xA0: 0x20}
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--", "\u200b\ufeff\xad")
 
 
@@ -29,7 +31,7 @@ def key(label: Any) -> str:
     if isinstance(label, str):
         text = label.strip()
         if not text.isascii():
-            text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
+            text = unicodedata.normalize("NFC", text).translate(_PLAIN)
         return text[:-2] if _WHOLE_FLOAT.fullmatch(text) else text
     if isinstance(label, float | np.floating) and float(label).is_integer():
         return str(int(label))

@@ -23,6 +23,14 @@ def test_ids_match_across_types_but_keep_leading_zeros():
     assert_array_equal(positions(pd.Index(["007", 7, None]), ids), [1, 1, 1, 0, -1, -1, -1])
 
 
+def test_full_width_digits_are_the_same_id():
+    wide = "".join(chr(0xFF10 + digit) for digit in (1, 2))
+    ids = pd.Series(["12", wide, f"h{wide}", "h12", f"0{wide}", "1\N{SUPERSCRIPT TWO}"])
+    codes, _ = code_labels(ids)
+    assert codes[0] == codes[1] and codes[2] == codes[3] and len(set(codes)) == 4
+    assert_array_equal(positions(pd.Index([7, 12]), pd.Index([wide])), [1])
+
+
 def test_natural_order():
     codes, labels = code_labels(pd.Series(["h10", "h7", "10", 7, "7", "007", "", "-2", "H8"]))
     assert list(labels) == ["-2", "007", "7", "10", "h7", "H8", "h10"]
