@@ -12,7 +12,7 @@ from pybnp.core.numerics import one_thread
 from pybnp.families.choice.conjoint.products import Products
 from pybnp.families.choice.conjoint.respondents import Groups, coefficient_draws
 from pybnp.families.choice.likelihoods.brand_errors import BrandErrors
-from pybnp.families.choice.likelihoods.contests import simulated_shares
+from pybnp.families.choice.likelihoods.utility_differences import simulated_shares
 from pybnp.families.choice.tables.brands import BrandLayout, BrandTable
 from pybnp.fit.predictive import PredictiveFit
 from pybnp.io.ids import positions

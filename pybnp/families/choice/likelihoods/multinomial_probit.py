@@ -6,9 +6,13 @@ import numpy as np
 
 from pybnp.core.arrays import Floats, Ints
 from pybnp.families.choice.likelihoods.brand_errors import BrandErrors
-from pybnp.families.choice.likelihoods.contests import Contests, contests, simulated_shares
 from pybnp.families.choice.likelihoods.ghk import integrate
 from pybnp.families.choice.likelihoods.logit import typical_ranges
+from pybnp.families.choice.likelihoods.utility_differences import (
+    UtilityDifferences,
+    simulated_shares,
+    utility_differences,
+)
 from pybnp.model.likelihood import Likelihood
 from pybnp.model.parameters import Parameters
 from pybnp.model.rows import Rows
@@ -48,17 +52,17 @@ class MultinomialProbit(Likelihood):
         self._chosen, self._brand = chosen, brand
 
     @cached_property
-    def _choices(self) -> list[Contests]:
-        return contests(self._task_start, self._brand, self._chosen)
+    def _choices(self) -> list[UtilityDifferences]:
+        return utility_differences(self._task_start, self._brand, self._chosen)
 
     @cached_property
-    def _all_rows(self) -> list[Contests]:
-        return contests(self._task_start, self._brand, np.arange(len(self._brand)))
+    def _all_rows(self) -> list[UtilityDifferences]:
+        return utility_differences(self._task_start, self._brand, np.arange(len(self._brand)))
 
     @cached_property
-    def _small_rows(self) -> list[Contests]:
+    def _small_rows(self) -> list[UtilityDifferences]:
         small = np.repeat(self._sizes <= _LARGEST_EXACT, self._sizes)
-        return contests(self._task_start, self._brand, np.flatnonzero(small))
+        return utility_differences(self._task_start, self._brand, np.flatnonzero(small))
 
     def _split(self, parameters: Parameters) -> tuple[Floats, Floats]:
         by_brand, own = self.errors.split(parameters["error_covariance"], extrapolate=True)
@@ -103,7 +107,7 @@ class MultinomialProbit(Likelihood):
         return totals, self._rows.gradient(slopes), slopes
 
     def _log_chances(
-        self, groups: list[Contests], utilities: Floats, split: tuple[Floats, Floats]
+        self, groups: list[UtilityDifferences], utilities: Floats, split: tuple[Floats, Floats]
     ) -> Floats:
         """By row: the log probability of the groups' winners, and 0 for the rest."""
         result = np.zeros(len(utilities))

@@ -1,4 +1,4 @@
-"""A probit's tasks arranged for arithmetic: a winner and its rivals, or simulated choices."""
+"""A probit's utility differences, and its accept-reject simulator (Train 2009, chapter 5)."""
 
 import zlib
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _POOL_DIMENSIONS = 64
 
 
 @dataclass(frozen=True)
-class Contests:
+class UtilityDifferences:
     """n winners that each face m rivals. Those of one pattern have the same brands in order."""
 
     place: Ints  # (n,) among the winners that were asked for
@@ -48,11 +48,11 @@ class Contests:
         return cholesky(flat).reshape(differences.shape)
 
     def roots(self, by_brand: Floats, own: Floats) -> Floats:
-        """Each contest's factor at one value of `BrandErrors.split`, (m, m, n)."""
+        """Each winner's factor at one value of `BrandErrors.split`, (m, m, n)."""
         return self.pattern_roots(by_brand[None], own[None])[..., 0].take(self.pattern, axis=2)
 
 
-def contests(task_start: Ints, brand: Ints, winners: Ints) -> list[Contests]:
+def utility_differences(task_start: Ints, brand: Ints, winners: Ints) -> list[UtilityDifferences]:
     """Group winning rows by the size of their task, largest first. A lone alternative has none."""
     task = np.searchsorted(task_start, winners, side="right") - 1
     sizes, groups = np.diff(task_start)[task], []
@@ -63,7 +63,7 @@ def contests(task_start: Ints, brand: Ints, winners: Ints) -> list[Contests]:
         rank = np.where(rows == winners[place], -1, brand[rows])
         rows = np.take_along_axis(rows, np.argsort(rank, axis=0, kind="stable"), axis=0)
         brands, pattern = np.unique(brand[rows], axis=1, return_inverse=True)
-        groups.append(Contests(place, rows, pattern.ravel(), brands))
+        groups.append(UtilityDifferences(place, rows, pattern.ravel(), brands))
     return groups
 
 
