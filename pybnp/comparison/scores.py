@@ -17,8 +17,6 @@ from pybnp.io.ids import recode
 from pybnp.model.parameters import Parameters
 from pybnp.tables.groups import Groups, nest
 
-# With fewer effective points, the log of a unit's integral can be off by a quarter or more.
-FEWEST_POINTS = 16
 _MOST_DRAWS = 1600
 _VALUES = 4e7
 # Integrating takes a copy of the unit for each task. Beyond these sizes, refits are quicker.
@@ -90,9 +88,8 @@ def marginal(observed: Mixed, groups: Groups, rng: np.random.Generator) -> tuple
         )
         return np.array(list(_conditional(observed, groups, source))), np.zeros(len(groups), bool)
     owner = nest(observed.unit, group, "unit", groups.target)
-    averaged = not observed.fitted and len(owner) == len(groups)
-    integrals = integrate(observed, _MOST_DRAWS, rng, averaged)
-    thin = np.bincount(owner, integrals.effective < FEWEST_POINTS, len(groups)) > 0
+    integrals = integrate(observed, _MOST_DRAWS, rng)
+    thin = np.bincount(owner, integrals.thin, len(groups)) > 0
     if groups.target == "market" and posterior.population.weights.by_market:
         market = observed.table.units.market
         parts = integrals.by_market(observed.table.units, rng)
@@ -151,8 +148,9 @@ def _integrated_tasks(
         rows = rows_of[unit[task]]
         copies.append(rows[groups.of_row[rows] != task])
     copied = observed.copies(copies, np.append(units, unit[hard[with_others]]))
-    integrals = integrate(copied, _MOST_DRAWS, rng)
-    draws, thin = integrals.by_unit(), integrals.effective < FEWEST_POINTS
+    known = np.append(units, np.full(len(with_others), -1))
+    integrals = integrate(copied, _MOST_DRAWS, rng, known)
+    draws, thin = integrals.by_unit(), integrals.thin
     result, lacking = draws[:, whole], thin[whole]
     result[:, with_others] -= draws[:, len(units) :]
     lacking[with_others] |= thin[len(units) :]

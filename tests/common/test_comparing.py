@@ -26,7 +26,7 @@ def test_integrals_equal_those_on_a_grid(outcome):
     data = panel.data.assign(year=panel.data["year"] + 2000)
     fit = getattr(bnp, f"fit_{outcome}")(data, **panel.arguments, **TINY)
     observed = Observed.read(fit, data, fitted=True)
-    found = integrate(observed, 200, np.random.default_rng(0))
+    found = integrate(observed, 200, np.random.default_rng(0), n_points=64)
     grid, scores = np.linspace(-5, 5, 61), np.linspace(-4, 4, 1 if outcome == "probit" else 17)
     weights = [stats.norm.logpdf(own) - logsumexp(stats.norm.logpdf(own)) for own in (grid, scores)]
     for draw in (0, 70, 140):

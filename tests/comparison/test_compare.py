@@ -8,8 +8,7 @@ from scipy import stats
 from scipy.special import betaln, comb, logsumexp
 
 import pybnp as bnp
-from pybnp.comparison import scores
-from pybnp.fit.integration import integrals
+from pybnp.fit.integration import sandwich
 from pybnp.tables.groups import Columns, find_groups
 
 pytestmark = pytest.mark.filterwarnings(
@@ -175,7 +174,9 @@ def test_a_high_pareto_k_sends_every_fit_to_refits(linear, panel, quick):
 
 
 def test_too_few_effective_points_count_as_unreliable(tobit, monkeypatch):
-    monkeypatch.setattr(scores, "FEWEST_POINTS", integrals._MOST_POINTS)
+    """Points from quadratics that are far too sharp miss most of each unit's posterior."""
+    curvature = sandwich.curvature
+    monkeypatch.setattr(sandwich, "curvature", lambda *given: 100 * curvature(*given))
     with pytest.warns(UserWarning, match="20 of 20 units.*too few effective"):
         assert bnp.compare({"fit": tobit}, "unit", method="loo")["unreliable"].item() == 20
 

@@ -81,9 +81,9 @@ def test_a_task_given_its_units_others(one_sd, panel):
 
 @pytest.mark.parametrize("fitted", [True, False])
 def test_importance_sampling_matches_quadrature(tobit, fitted):
-    """Each draw has its own sigma and covariate effects. New units get proposals from a chain."""
+    """Each draw has its own sigma and covariate effects. New units get quadratics from a chain."""
     observed, data = observe(tobit, fitted), tobit.study.arguments["data"]
-    found = integrate(observed, 200, np.random.default_rng(0))
+    found = integrate(observed, 200, np.random.default_rng(0), n_points=128)
     nodes, weights = np.polynomial.hermite_e.hermegauss(40)
     grid = np.array(list(product(nodes, nodes)))
     log_weights = np.log(np.outer(weights, weights).ravel() / (2 * np.pi))
@@ -101,6 +101,61 @@ def test_importance_sampling_matches_quadrature(tobit, fitted):
     assert abs(np.mean(errors)) < 0.025
     assert np.std(errors) < 0.06
     assert found.effective.min() >= 64
+
+
+@pytest.fixture(scope="module")
+def many_terms(quick):
+    """A tobit of 30 terms on 12 of 16 units. No row is censored, so each unit's integral is normal."""
+    rng, names = np.random.default_rng(0), [f"x{at}" for at in range(29)]
+    data = pd.DataFrame(rng.normal(size=(640, 29)), columns=names).assign(unit=np.arange(640) // 40)
+    slopes = rng.normal(size=29) + 0.1 * rng.normal(size=(16, 29))
+    data["y"] = (data[names] * slopes[data["unit"]]).sum(axis=1) + rng.normal(size=640)
+    options = {"unit": "unit", "lower": -99, "shared_sigma": True}
+    options |= {"formula": f"y ~ {' + '.join(names)}", "heterogeneity": bnp.Normal("diagonal")}
+    return quick(bnp.fit_tobit, data.query("unit < 12"), **options), data
+
+
+@pytest.mark.filterwarnings("ignore:Importance sampling is unreliable")
+@pytest.mark.parametrize("fitted", [True, False])
+def test_scores_hold_with_many_terms_and_few_units(many_terms, fitted):
+    fit, data = many_terms
+    data = data[(data["unit"] < 12) == fitted]
+    expected = np.empty((len(fit.posterior.draws), data["unit"].nunique()))
+    for unit, (_, rows) in enumerate(data.groupby("unit")):
+        design = rows.assign(Intercept=1.0)[list(fit.terms)].to_numpy()
+        for draw, state in enumerate(fit.posterior.draws):
+            (mean,), (covariance,), sigma = components(fit, state, 0)
+            covariance = design @ covariance @ design.T + sigma**2 * np.eye(40)
+            expected[draw, unit] = stats.multivariate_normal.logpdf(
+                rows["y"], design @ mean, covariance
+            )
+    options = {"method": "loo"} if fitted else {"holdout": data}
+    found = bnp.compare({"fit": fit}, "unit", pointwise=True, **options)["fit"]
+    held_out = logsumexp(expected, axis=0) - np.log(len(expected))
+    np.testing.assert_allclose(
+        found, arviz_bridge.psis_loo(expected)[0] if fitted else held_out, atol=0.2
+    )
+
+
+def test_default_scores_of_skewed_likelihoods_match_quadrature(quick):
+    """A unit whose outcomes are all alike has a likelihood that is far from any quadratic."""
+    population = data_gen.Population({"Intercept": 0.5}, spread=1.5)
+    data = data_gen.probit_panel(150, 4, population, seed=1).data
+    old, new = data.query("unit <= 100"), data.query("unit > 100")
+    fit = quick(bnp.fit_probit, old, formula="y ~ 1", unit="unit", heterogeneity=bnp.Normal())
+    nodes, weights = np.polynomial.hermite_e.hermegauss(60)
+    arrays = fit.posterior.draws.arrays
+    levels = fit.posterior.scale.to_user(arrays["means"] + nodes[:, None] / arrays["roots"][:, 0])
+
+    def likelihoods(rows):
+        signs = 2 * rows["y"].to_numpy().reshape(-1, 4) - 1
+        terms = log_ndtr(levels[..., None] * signs).sum(axis=-1)
+        return logsumexp(terms, axis=1, b=weights[:, None] / weights.sum())
+
+    left_out = bnp.compare({"fit": fit}, "unit", method="loo")["score"].item()
+    assert left_out == pytest.approx(arviz_bridge.psis_loo(likelihoods(old))[0].sum(), abs=0.5)
+    held_out = bnp.compare({"fit": fit}, "unit", new)["score"].item()
+    assert held_out == pytest.approx(np.log(np.exp(likelihoods(new)).mean(axis=0)).sum(), abs=0.5)
 
 
 def over_a_grid(fit, state, unit, y):
@@ -150,7 +205,7 @@ def test_a_units_own_sd_is_integrated_out(model, covariance, bias, error, sigma_
     expected = [[over_a_grid(fit, state, *each) for each in enumerate(units)] for state in states]
     for fitted in (True, False):
         observed = observe(fit, fitted)
-        found = integrate(observed, 200, np.random.default_rng(0))
+        found = integrate(observed, 200, np.random.default_rng(0), n_points=128)
         errors = found.by_unit()[::100] - expected
         assert abs(errors.mean()) < bias
         assert errors.std() < error

@@ -131,7 +131,7 @@ def test_a_file_without_it_still_has_a_summary(counts):
 
 
 def test_a_fit_is_saved_even_if_its_integrals_fail(counts, tmp_path, monkeypatch):
-    monkeypatch.setattr(marginal, "sandwich", lambda *given: np.linalg.inv(np.zeros((2, 2))))
+    monkeypatch.setattr(marginal, "integrate", lambda *_, **__: np.linalg.inv(np.zeros((2, 2))))
     broken = copy(counts)
     broken.marginal = None
     broken.save(tmp_path / "fit.nc")

@@ -3,8 +3,7 @@
 import numpy as np
 
 from pybnp.core.numerics import one_thread
-from pybnp.fit.integration.integrals import integrate, is_exact, thinned
-from pybnp.fit.integration.sandwich import sandwich
+from pybnp.fit.integration.integrals import integrate
 from pybnp.fit.observed import ClosedForm, Mixed, Observed
 from pybnp.inference.sampling import Posterior
 from pybnp.model.parameters import UNIT_SCORES
@@ -40,18 +39,16 @@ def _integrated(observed: Mixed) -> MarginalLikelihood:
     parametric = not (population.weights.infers_count or drifts)
     draws = int(np.clip(sampled // _EVERY, _FEWEST_DRAWS, _MOST_DRAWS))
     draws *= 1 if observed.latent and population.components.has_spread else _CHEAPER
-    rng, gap = np.random.default_rng(posterior.seed), 0.0
+    rng = np.random.default_rng(posterior.seed)
+    n_points = int(np.clip(sampled // draws, _FEWEST_POINTS, _MOST_POINTS))
     with one_thread():
-        if is_exact(observed):
-            integrals = integrate(observed, draws, rng)
-        else:
-            n_points = int(np.clip(sampled // draws, _FEWEST_POINTS, _MOST_POINTS))
-            integrals, gaps = sandwich(observed, thinned(posterior, draws), n_points, rng)
-            gap = max(gaps.mean(), 0)
+        integrals = integrate(observed, draws, rng, n_points=n_points)
         by_market = population.weights.by_market
         parts = integrals.by_market(observed.table.units, rng) if by_market else integrals.by_unit()
     # The truth lies between the bounds, so within two of these errors of their middle.
-    return MarginalLikelihood.of_draws(parts.sum(axis=1), count, parametric, gap / 4)
+    gaps = integrals.gap.sum(axis=-1)
+    middles, error = parts.sum(axis=1) - gaps / 2, max(gaps.mean(), 0) / 4
+    return MarginalLikelihood.of_draws(middles, count, parametric, error)
 
 
 def count_parameters(posterior: Posterior) -> int:

@@ -1,123 +1,115 @@
-"""The fitted units' likelihoods in each draw, by importance sampling between two bounds.
+"""The units' likelihoods in one draw, by importance sampling between two bounds.
 
 A quadratic stands in for each unit's log-likelihood, and integrates exactly. Points from the
 posterior that it implies then correct it. The log of their mean weight is too low on average. If
 one of them is the sampler's own draw of the unit, it is too high (Grosse, Ghahramani and Adams
-2015), and to first order by as much. So the middle is the estimate, and the gap shows its quality.
+2015), and to first order by as much.
 
-Unlike `integrate`, this takes new points for each draw. That suits few draws and many terms.
+Each draw takes new points. Where units are few or terms are many, the population moves so far from
+draw to draw that no one set of points would serve them all.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
-from scipy.special import logsumexp
 
-from pybnp.core.arrays import Floats
-from pybnp.core.numerics import cholesky, expand, normalize, solve
-from pybnp.fit.integration.integrals import Integrals, quadratic_integral
+from pybnp.core.arrays import Floats, Ints
+from pybnp.core.numerics import cholesky, expand, normalize, solve, times_transposed
 from pybnp.fit.integration.unit_noise import NoiseQuadrature
 from pybnp.fit.observed import Mixed
 from pybnp.inference.gibbs.chain import curvature
-from pybnp.inference.sampling import Posterior
-from pybnp.model.model import State
+from pybnp.model.model import Draws, State
 from pybnp.model.parameters import UNIT_SCORES, with_scores
-from pybnp.results.new_units import unit_log_weights
 
-_CURVATURE_DRAWS = 8
-
-
-@dataclass(frozen=True)
-class Quadratic:
-    """A log-likelihood for each of n units, which is 0 at its `centre`."""
-
-    centre: Floats  # (p, n)
-    slope: Floats  # (p, n)
-    information: Floats  # (p, p, n)
-
-    def at(self, coefficients: Floats) -> tuple[Floats, Floats]:
-        """Its (n,) values and (p, n) gradients."""
-        offsets = coefficients - self.centre
-        gradient = self.slope - np.einsum("abn,bn->an", self.information, offsets)
-        return ((self.slope + gradient) * offsets).sum(axis=0) / 2, gradient
+_CURVATURE_DRAWS = 16
 
 
-def sandwich(
-    observed: Mixed, posterior: Posterior, n_points: int, rng: np.random.Generator
-) -> tuple[Integrals, Floats]:
-    """The integrals in these draws, and each draw's gap between the bounds on their sum."""
-    fits, weights, gaps, noise = [], [], [], None
-    if posterior.scale.sigma_floor:
-        raw = observed.centring.to_raw(observed.fit.posterior.draws.parameters)[UNIT_SCORES]
-        noise = NoiseQuadrature(observed.centring, raw)
-    for state, quadratic in zip(posterior.draws, _quadratics(observed, posterior), strict=True):
-        given = unit_log_weights(posterior, state, observed.market, observed.table.units.tilting)
-        rough, points = _propose(observed, state, quadratic, given, n_points, rng)
-        fresh = [_log_weights(observed, state, quadratic, noise, point, rng) for point in points]
-        own = _log_weights(observed, state, quadratic, noise, state.coefficients, None)
-        lower = logsumexp(fresh, axis=0) - np.log(n_points)
-        upper = logsumexp([own, *fresh[1:]], axis=0) - np.log(n_points)
-        fits.append(rough + (lower + upper) / 2)
-        weights.append(given)
-        gaps.append((upper - lower).sum())
-    counts = np.full(len(observed.market), float(n_points))
-    return Integrals(posterior, np.array(fits), np.array(weights), counts), np.array(gaps)
+def quadratic_integral(level: Floats, slope: Floats, information: Floats, root: Floats) -> Floats:
+    """Each unit's log integral over a normal, from its quadratic's terms at the normal's mean."""
+    factor = cholesky(information, root @ root.T)
+    determinants = np.log(np.diag(root)).sum() - np.log(factor.diagonal()).sum(axis=1)
+    return level + determinants + 0.5 * (solve(factor, slope, False) ** 2).sum(axis=0)
 
 
-def _quadratics(observed: Mixed, posterior: Posterior) -> list[Quadratic]:
-    """Each has the posterior's mean curvature and slope, moved by its draw's shared parameters."""
-    likelihood, draws = observed.likelihood, posterior.draws
-    centre = draws.arrays["coefficients"].mean(axis=0, dtype=np.float64)
-    some = [draws[at] for at in range(0, len(draws), -(-len(draws) // _CURVATURE_DRAWS))]
-    total = sum(curvature(likelihood, own.coefficients, own.parameters) for own in some)
-    information = expand(np.asarray(total) / len(some))
-    slope = sum(likelihood.evaluate(own.coefficients, own.parameters)[1] for own in draws)
-    central = np.array([likelihood.evaluate(centre, own.parameters)[1] for own in draws])
-    slopes = slope / len(draws) + central - central.mean(axis=0)
-    return [Quadratic(centre, own, information) for own in slopes]
+class Sandwich:
+    """The quadratics have the mean curvature and slope over some of the units' `own` draws.
 
+    `known` is as for `integrate`. The bounds of a unit that is not known are both the lower one.
+    """
 
-def _propose(
-    observed: Mixed,
-    state: State,
-    quadratic: Quadratic,
-    log_weights: Floats,
-    n_points: int,
-    rng: np.random.Generator,
-) -> tuple[Floats, Floats]:
-    """The quadratic's (k, n) log integrals, and (points, p, n) draws from its posterior."""
-    information, (p, n) = quadratic.information, quadratic.centre.shape
-    centres = state.means[:, :, None] + state.shifts(observed.covariates) + np.zeros((p, n))
-    expansions = [quadratic.at(centre) for centre in centres]
-    pairs = zip(expansions, state.roots, strict=True)
-    fits = np.array([quadratic_integral(*own, information, root) for own, root in pairs])
-    edges = normalize(fits + log_weights)[0].cumsum(axis=0)[:-1]
-    strata = rng.permuted(np.arange(n_points)[:, None] + rng.random((n_points, n)), axis=0)
-    labels = np.array([(edges < stratum / n_points).sum(axis=0) for stratum in strata])
-    points = np.empty((n_points, p, n))
-    for k in np.unique(labels):
-        units, root = np.flatnonzero((labels == k).any(axis=0)), state.roots[k]
-        factor = cholesky(information.take(units, axis=2) + (root @ root.T)[:, :, None])
-        white = solve(factor, expansions[k][1].take(units, axis=1), False)
-        for point, taken in zip(points, labels[:, units] == k, strict=True):
-            steps = solve(factor, white + rng.standard_normal(white.shape), True)
-            point[:, units[taken]] = centres[k][:, units[taken]] + steps[:, taken]
-    return fits, points
+    def __init__(
+        self,
+        observed: Mixed,
+        own: Draws,
+        noise: NoiseQuadrature | None,
+        known: Ints,
+        n_points: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self._likelihood, self._covariates = observed.likelihood, observed.covariates
+        self._noise, self._known, self._n_points, self._rng = noise, known, n_points, rng
+        self._share = observed.fit.posterior.scale.offset_share
+        shares = np.atleast_2d(self._share(own.parameters)).mean(axis=0)
+        self._centre = own.arrays["coefficients"].mean(axis=0, dtype=np.float64) + shares[:, None]
+        some = [own[at] for at in range(0, len(own), -(-len(own) // _CURVATURE_DRAWS))]
+        total = sum(curvature(self._likelihood, x.coefficients, x.parameters) for x in some)
+        self._information = expand(np.asarray(total) / len(some))
+        self._excess = sum(
+            self._likelihood.evaluate(x.coefficients, x.parameters)[1] - self._tangent(x)[1]
+            for x in own
+        ) / len(own)
 
+    def _tangent(self, state: State) -> tuple[Floats, Floats]:
+        """The (p, n) centre, which moves against a draw's offsets, and the gradient there."""
+        centre = self._centre - self._share(state.parameters)[:, None]
+        scores = self._noise.normal(state.parameters)[0] if self._noise else None
+        return centre, self._likelihood.evaluate(centre, with_scores(state.parameters, scores))[1]
 
-def _log_weights(
-    observed: Mixed,
-    state: State,
-    quadratic: Quadratic,
-    noise: NoiseQuadrature | None,
-    coefficients: Floats,
-    rng: np.random.Generator | None,
-) -> Floats:
-    """The likelihood over the quadratic's. Units' own SDs are drawn anew if there is an `rng`."""
-    parameters, ratios = state.parameters, -quadratic.at(coefficients)[0]
-    if noise is not None:
-        mean, sd = noise.normal(parameters)
-        scores = parameters[UNIT_SCORES] if rng is None else rng.normal(mean, sd)
-        ratios += (((scores - mean) / sd) ** 2 - scores**2) / 2 + np.log(sd)
-        parameters = with_scores(parameters, scores)
-    return np.fmax(ratios + observed.likelihood.evaluate(coefficients, parameters)[0], -1e300)
+    def bounds(self, state: State, log_weights: Floats) -> tuple[Floats, ...]:
+        """The quadratics' (k, n) log integrals, the lower and upper (n,) terms to add to them, and
+        the upper one's variance, as the two halves of the points show it."""
+        centre, slope = self._tangent(state)
+        slope = slope + self._excess
+
+        def quadratic(coefficients: Floats) -> tuple[Floats, Floats]:
+            offsets = coefficients - centre
+            gradient = slope - times_transposed(self._information, offsets)
+            return ((slope + gradient) * offsets).sum(axis=0) / 2, gradient
+
+        def log_weight(point: Floats, scores: Floats | None = None) -> Floats:
+            ratios = -quadratic(point)[0]
+            if self._noise:
+                mean, sd = self._noise.normal(state.parameters)
+                scores = self._rng.normal(mean, sd) if scores is None else scores
+                ratios += (((scores - mean) / sd) ** 2 - scores**2) / 2 + np.log(sd)
+            fits = self._likelihood.evaluate(point, with_scores(state.parameters, scores))[0]
+            return np.fmax(ratios + fits, -1e300)
+
+        means = state.means[:, :, None] + state.shifts(self._covariates) + np.zeros(centre.shape)
+        levels, slopes = zip(*map(quadratic, means), strict=True)
+        parts = zip(levels, slopes, state.roots, strict=True)
+        rough = np.array([quadratic_integral(x, g, self._information, r) for x, g, r in parts])
+        points = self._propose(means, slopes, state.roots, normalize(rough + log_weights)[0])
+        fresh = np.array([log_weight(point) for point in points])
+        lower, known = normalize(fresh)[1], self._known
+        if known.max() >= 0:
+            scores = state.parameters[UNIT_SCORES][known] if self._noise else None
+            own = log_weight(state.coefficients.take(known, axis=1), scores)
+            fresh[0] = np.where(known < 0, fresh[0], own)
+        first, second = (normalize(half)[1] for half in np.array_split(fresh, 2))
+        upper, count = np.logaddexp(first, second), np.log(len(fresh))
+        return rough, lower - count, upper - count, (first - second).clip(-99, 99) ** 2 / 4
+
+    def _propose(
+        self, means: Floats, slopes: tuple[Floats, ...], roots: Floats, chances: Floats
+    ) -> Floats:
+        """(points, p, n) draws from the quadratics' posterior, given its (k, n) chances."""
+        count, rng, (_, p, n) = self._n_points, self._rng, means.shape
+        labels = (chances.cumsum(axis=0)[:-1, None] < rng.random((count, n))).sum(axis=0)
+        points = np.empty((count, p, n))
+        for k in np.unique(labels):
+            units = np.flatnonzero((labels == k).any(axis=0))
+            factor = cholesky(self._information.take(units, axis=2), roots[k] @ roots[k].T)
+            white = solve(factor, slopes[k].take(units, axis=1), False)
+            for point, taken in zip(points, labels[:, units] == k, strict=True):
+                steps = solve(factor, white + rng.standard_normal(white.shape), True)
+                point[:, units[taken]] = means[k][:, units[taken]] + steps[:, taken]
+        return points
