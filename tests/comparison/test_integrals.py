@@ -105,7 +105,7 @@ def test_importance_sampling_matches_quadrature(tobit, fitted):
 
 @pytest.fixture(scope="module")
 def many_terms(quick):
-    """A tobit of 30 terms on 12 of 16 units. No row is censored, so each unit's integral is normal."""
+    """A tobit of 30 terms on 12 of 16 units. No row is censored, so the integrals are normal."""
     rng, names = np.random.default_rng(0), [f"x{at}" for at in range(29)]
     data = pd.DataFrame(rng.normal(size=(640, 29)), columns=names).assign(unit=np.arange(640) // 40)
     slopes = rng.normal(size=29) + 0.1 * rng.normal(size=(16, 29))

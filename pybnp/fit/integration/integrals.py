@@ -20,7 +20,7 @@ FEWEST_DRAWS = 200
 _EXACT_VALUES, _SAMPLED_VALUES = 1e7, 2.4e6
 # Points for each unit: over all draws together, and at least in each.
 _POINTS, _FEWEST_POINTS = 6400, 8
-_FEWEST_EFFECTIVE = 16
+_FEWEST_EFFECTIVE, _MAD_PER_SD = 16, 0.6745
 
 
 @dataclass(frozen=True)
@@ -99,9 +99,9 @@ def integrate(
         known = np.arange(n) if observed.fitted else np.full(n, -1)
     sandwich = Sandwich(observed, own, noise, known, n_points or _POINTS // len(draws), rng)
     bounds = zip(*map(sandwich.bounds, draws, log_weights), strict=True)
-    rough, lower, upper, variances = map(np.array, bounds)
-    # Lognormal noise of this variance leaves this share of the draws.
-    effective = len(draws) * np.exp(-variances.mean(axis=0))
+    rough, lower, upper, errors = map(np.array, bounds)
+    # Lognormal noise leaves exp(-variance) of the draws. One wild draw costs only itself.
+    effective = len(draws) * np.exp(-((np.median(np.abs(errors), axis=0) / _MAD_PER_SD) ** 2))
     return Integrals(posterior, rough + upper[:, None], log_weights, effective, upper - lower)
 
 

@@ -65,7 +65,7 @@ class Sandwich:
 
     def bounds(self, state: State, log_weights: Floats) -> tuple[Floats, ...]:
         """The quadratics' (k, n) log integrals, the lower and upper (n,) terms to add to them, and
-        the upper one's variance, as the two halves of the points show it."""
+        an error like the upper one's, from the two halves of the points."""
         centre, slope = self._tangent(state)
         slope = slope + self._excess
 
@@ -96,7 +96,7 @@ class Sandwich:
             fresh[0] = np.where(known < 0, fresh[0], own)
         first, second = (normalize(half)[1] for half in np.array_split(fresh, 2))
         upper, count = np.logaddexp(first, second), np.log(len(fresh))
-        return rough, lower - count, upper - count, (first - second).clip(-99, 99) ** 2 / 4
+        return rough, lower - count, upper - count, (first - second).clip(-99, 99) / 2
 
     def _propose(
         self, means: Floats, slopes: tuple[Floats, ...], roots: Floats, chances: Floats
