@@ -14,7 +14,6 @@ from pybnp.fit.integration.integrals import integrate
 from pybnp.fit.integration.marginal import marginal_likelihood
 from pybnp.fit.observed import ClosedForm, Mixed, Observed
 from pybnp.fit.pointwise import (
-    FEWEST_POINTS,
     MOST_DRAWS,
     conditional,
     marginal,
@@ -112,8 +111,9 @@ def _integrated_tasks(
         rows = rows_of[unit[task]]
         copies.append(rows[groups.of_row[rows] != task])
     copied = observed.copies(copies, np.append(units, unit[hard[with_others]]))
-    integrals = integrate(copied, MOST_DRAWS, rng)
-    draws, thin = integrals.by_unit(), integrals.effective < FEWEST_POINTS
+    known = np.append(units, np.full(len(with_others), -1))
+    integrals = integrate(copied, MOST_DRAWS, rng, known)
+    draws, thin = integrals.by_unit(), integrals.thin
     result, lacking = draws[:, whole], thin[whole]
     result[:, with_others] -= draws[:, len(units) :]
     lacking[with_others] |= thin[len(units) :]

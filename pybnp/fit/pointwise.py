@@ -11,8 +11,6 @@ from pybnp.fit.observed import ClosedForm, Mixed, Observed
 from pybnp.model.parameters import Parameters
 from pybnp.tables.groups import Groups, nest
 
-# With fewer effective points, the log of a unit's integral can be off by a quarter or more.
-FEWEST_POINTS = 16
 MOST_DRAWS = 1600
 _VALUES = 4e7
 
@@ -56,9 +54,8 @@ def marginal(observed: Mixed, groups: Groups, rng: np.random.Generator) -> tuple
         )
         return np.array(list(conditional(observed, groups, source))), np.zeros(len(groups), bool)
     owner = nest(observed.unit, group, "unit", groups.target)
-    averaged = not observed.fitted and len(owner) == len(groups)
-    integrals = integrate(observed, MOST_DRAWS, rng, averaged)
-    thin = np.bincount(owner, integrals.effective < FEWEST_POINTS, len(groups)) > 0
+    integrals = integrate(observed, MOST_DRAWS, rng)
+    thin = np.bincount(owner, integrals.thin, len(groups)) > 0
     if groups.target == "market" and posterior.population.weights.by_market:
         market = observed.table.units.market
         parts = integrals.by_market(observed.table.units, rng)
