@@ -33,6 +33,10 @@ class PredictiveFit(Fit):
     """A subclass says how its kind of table becomes a likelihood; the rest is the same for all."""
 
     offers: ClassVar[type[Offers]] = Offers
+    kinds: ClassVar[dict[str, str]] = {"mean": "expected"}
+    """What `predict` can give, and the likelihood's method for each."""
+    exponential_kinds: ClassVar[tuple[str, ...]] = ()
+    """Those that grow so fast with the coefficients that a new unit's must be bounded."""
 
     def new_data_columns(self) -> tuple[list[str], list[str | None]]:
         times = [self.layout.time.name] if self.drifts else []
@@ -56,9 +60,7 @@ class PredictiveFit(Fit):
         A known unit uses its own posterior. A new unit uses its market's mixture, or the
         population's, updated by its rows in `history` if it has any.
         """
-        table = self.layout.read(data, outcomes=False, unit_covariates=unit_covariates)
-        expected = self.likelihood(table, self.posterior.scale).expected
-        return self._predict(table, expected, history, unit_covariates, level)
+        return self._predict(data, "mean", history, unit_covariates, level)
 
     def log_scores(
         self, data: Data, *, history: Data | None = None, unit_covariates: Data | None = None
@@ -188,16 +190,22 @@ class PredictiveFit(Fit):
         market = market_codes(self.units, units, self.posterior)
         return units.ids, History(likelihood, market, units.covariates.T.copy(), units.tilting)
 
+    def _quantity(self, table: Any, kind: str) -> Callable[[Floats, Parameters], Floats]:
+        """From a draw to each row's prediction."""
+        return getattr(self.likelihood(table, self.posterior.scale), self.kinds[kind])
+
     def _predict(
         self,
-        table: Any,
-        quantity: Callable[[Floats, Parameters], Floats],
+        data: Data,
+        kind: str,
         history: Data | None,
         unit_covariates: Data | None,
         level: float,
-        bounded: bool = False,
     ) -> pd.DataFrame:
-        """Summarise a function of coefficients and shared parameters that has a value per row."""
+        if kind not in list(self.kinds):
+            raise ValueError(f"kind must be one of {list(self.kinds)}, not {kind!r}.")
+        table = self.layout.read(data, outcomes=False, unit_covariates=unit_covariates)
+        quantity, bounded = self._quantity(table, kind), kind in self.exponential_kinds
         source = self.unit_source(table.units, history, unit_covariates)
         with one_thread():
             draws = source.bounded() if bounded else source

@@ -1,6 +1,6 @@
 """Discrete choice from long tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -199,23 +199,10 @@ class MultinomialProbitFit(ChoiceFit):
     def sampled_likelihood(cls, table: BrandTable, scale: Scale) -> Likelihood:
         return with_signs(cls.kernel(table, scale, AugmentedProbit), scale.signs)
 
-    def predict(
-        self,
-        data: Data,
-        *,
-        history: Data | None = None,
-        unit_covariates: Data | None = None,
-        level: float = 0.95,
-    ) -> pd.DataFrame:
-        """As for any fit. Tasks of every size are integrated, where the simulator simulates."""
-        table = self.layout.read(data, outcomes=False, unit_covariates=unit_covariates)
-        scale = self.posterior.scale
-        kernel = self.kernel(table, scale)
-
-        def probabilities(coefficients: Floats, parameters: Parameters) -> Floats:
-            return kernel.probabilities(held(scale, coefficients), parameters)
-
-        return self._predict(table, probabilities, history, unit_covariates, level)
+    def _quantity(self, table: BrandTable, kind: str) -> Callable[[Floats, Parameters], Floats]:
+        """Tasks of every size are integrated, where the simulator simulates."""
+        kernel = self.kernel(table, scale := self.posterior.scale)
+        return lambda free, parameters: kernel.probabilities(held(scale, free), parameters)
 
     def error_covariance(self, level: float = 0.95, *, reference: Any = None) -> pd.DataFrame:
         """By pair of brands: `mean`, `sd`, `lower` and `upper` of their errors' covariance.

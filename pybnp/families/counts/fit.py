@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -35,6 +35,8 @@ class CountsFit(RowFit):
     title = "Negative binomial regression"
     family = Family(CountOutcomes, predictors=("exposure",), others=("drift",))
     words = Words.raising("the expected count")
+    kinds: ClassVar = {"count": "expected", "any": "chance_of_any"}
+    exponential_kinds = ("count", "any")
 
     @classmethod
     def likelihood(cls, table: RowTable, scale: Scale | None = None) -> NegativeBinomial:
@@ -67,12 +69,7 @@ class CountsFit(RowFit):
 
         The columns, and the use of `history`, are as for any other fit.
         """
-        table = self.layout.read(data, outcomes=False, unit_covariates=unit_covariates)
-        counts = self.likelihood(table, self.posterior.scale)
-        kinds = {"count": counts.expected, "any": counts.chance_of_any}
-        if kind not in kinds:
-            raise ValueError(f"kind must be one of {list(kinds)}, not {kind!r}.")
-        return self._predict(table, kinds[kind], history, unit_covariates, level, bounded=True)
+        return self._predict(data, kind, history, unit_covariates, level)
 
 
 def _centred_scale(table: RowTable) -> Scale:

@@ -1,8 +1,8 @@
 """Linear, probit and tobit regressions, pooled or with coefficients for each unit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ from pybnp.fit.study import Study, default_heterogeneity, market_column, recodes
 from pybnp.inference.sampling import Posterior
 from pybnp.io.read import Data
 from pybnp.io.values import Stored
+from pybnp.model.parameters import Parameters
 from pybnp.model.rows import Rows, learn_scale
 from pybnp.model.unit_sigmas import log_sigmas
 from pybnp.population.contrasts import with_contrasts
@@ -123,6 +124,8 @@ class RegressionFit(SigmaFit):
     """A fitted linear regression. `predict` gives each row's expected outcome."""
 
     title = "Linear regression"
+    kinds: ClassVar = dict.fromkeys(["outcome", "original", "exp"], "expected")
+    exponential_kinds = ("original", "exp")
     smearing: Smearing | None = None
     """Learned from the data when it is first needed, and saved."""
 
@@ -146,8 +149,9 @@ class RegressionFit(SigmaFit):
         the column itself holds natural logs, `kind="exp"` does. Both exceed the exponential of the
         expected log. The columns, and the use of `history`, are as for any other fit.
         """
-        if kind not in (kinds := ["outcome", "original", "exp"]):
-            raise ValueError(f"kind must be one of {kinds}, not {kind!r}.")
+        return self._predict(data, kind, history, unit_covariates, level)
+
+    def _quantity(self, table: RowTable, kind: str) -> Callable[[Floats, Parameters], Floats]:
         outcome, logarithm = self.layout.outcome, Logarithm.of(self.layout.outcome.text)
         if kind == "original" and logarithm is None:
             raise ValueError(
@@ -156,11 +160,7 @@ class RegressionFit(SigmaFit):
             )
         if kind == "exp" and logarithm is not None:
             raise ValueError(f"To undo the log in {outcome.name}, pass kind='original'.")
-        table = self.layout.read(data, outcomes=False, unit_covariates=unit_covariates)
-        if kind == "outcome":
-            expected = self.likelihood(table, self.posterior.scale).expected
-            return self._predict(table, expected, history, unit_covariates, level)
-        return self._predict(table, unlogged(self, table), history, unit_covariates, level, True)
+        return super()._quantity(table, kind) if kind == "outcome" else unlogged(self, table)
 
     def _settle(self) -> None:
         super()._settle()
@@ -187,6 +187,7 @@ class TobitFit(SigmaFit):
     """A fitted tobit."""
 
     title = "Tobit"
+    kinds: ClassVar = {"observed": "expected", "latent": "latent", "censored": "censoring"}
 
     @classmethod
     def likelihood(cls, table: RowTable, scale: Scale | None = None) -> Tobit:
@@ -206,12 +207,7 @@ class TobitFit(SigmaFit):
 
         The columns, and the use of `history`, are as for any other fit.
         """
-        table = self.layout.read(data, outcomes=False, unit_covariates=unit_covariates)
-        tobit = self.likelihood(table, self.posterior.scale)
-        kinds = {"observed": tobit.expected, "latent": tobit.latent, "censored": tobit.censoring}
-        if kind not in kinds:
-            raise ValueError(f"kind must be one of {list(kinds)}, not {kind!r}.")
-        return self._predict(table, kinds[kind], history, unit_covariates, level)
+        return self._predict(data, kind, history, unit_covariates, level)
 
 
 @FitFunction
