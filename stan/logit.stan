@@ -79,7 +79,8 @@ model {
     }
     vector[n_tasks] minus_log_chance; // of each choice
     if (largest < 600) {
-      minus_log_chance = log1p(group_sums(exp(margin), first_rival));
+      // log takes a whole vector at once, where log1p would take one entry at a time.
+      minus_log_chance = log(1 + group_sums(exp(margin), first_rival));
     } else {
       // exp could overflow, so take the slow way: add one rival at a time, in logs.
       minus_log_chance = 0 * margin[nth_rival[1]];

@@ -37,14 +37,13 @@ vector<lower=0>[3] fixed_concentration;
 matrix<lower=0>[3, 2] concentration_prior;
 
 // Changes of variables that speed up sampling and leave the posterior as it is.
-// Whitened coefficients are whitener' (coefficients - base_mean).
-cholesky_factor_cov[n_terms] whitener;
-// Unit i's coefficients are unit_centre[i] + f^2 unit_lead[i] + f (unit_root[i] * unit_raw[i]), term
-// by term. With f^-2 = 1 + unit_give[i] (D^-2 - 1), they follow the stretch as a normal posterior
-// would: unit_give is the shrinkage factor, 0 where the data fix a term and 1 where the prior does.
-// They may follow the population's mean in the same way, and with one component always do.
-array[size(attribute) > 0] int<lower=0, upper=1> units_follow;
+// Whitened coefficients are whitener' (coefficients - base_mean). Unless the coefficients are
+// sampled and their covariance is full, the whitener must be lower triangular.
+matrix[n_terms, n_terms] whitener;
+// The power of each term's stretch that a mixture's means are measured in, if units are sampled.
+vector[size(attribute)] mean_power;
+// What reparameterization/units.stan needs of each unit. All but the centre are whitened.
 matrix[coefficient_role == 0 ? n_units : 0, n_terms] unit_centre;
 matrix[rows(unit_centre), n_terms] unit_lead;
-matrix[rows(unit_centre), n_terms] unit_give;
+matrix<lower=0, upper=1>[rows(unit_centre), n_terms] unit_give;
 array[rows(unit_centre)] matrix[n_terms, n_terms] unit_root; // lower triangular

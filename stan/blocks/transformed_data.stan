@@ -52,6 +52,8 @@ for (a in 1 : n_terms) {
 }
 matrix[n_units, n_terms] base_means = rep_matrix(base_mean', n_units);
 matrix[n_terms, n_terms] point_precision = base_kappa * base_nu * inverse_spd(base_scale);
+vector[n_terms] minus_halves = rep_vector(-0.5, n_terms);
+matrix[n_terms, n_terms] identity = identity_matrix(n_terms);
 
 // Bartlett's degrees of freedom for each diagonal entry of a precision's root.
 vector[n_terms] freedom;

@@ -19,46 +19,21 @@ matrix precision_root(vector log_diagonal, vector below) {
   return root;
 }
 
-// The pairs (a, b), a >= b, whose products x[a] x[b] enter a log density, where x[0] is 1.
-// The first pair is (0, 0).
-array[,] int term_pairs(int p, int full) {
-  array[1 + p + (full ? (p * (p + 1)) %/% 2 : p), 2] int pairs;
-  int next = 1;
-  for (a in 0 : p) {
-    for (b in 0 : a) {
-      if (full || b == 0 || b == a) {
-        pairs[next] = {a, b};
-        next += 1;
-      }
-    }
-  }
-  return pairs;
-}
-
-// Minus half the squared distance from a component, as the coefficient of each pair's product.
-// One matrix product then scores all units under all components.
-vector distance_polynomial(vector mean, matrix root, data array[,] int pairs) {
-  matrix[rows(root), rows(root)] precision = tcrossprod(root);
-  vector[rows(root)] pull = precision * mean;
-  vector[size(pairs)] polynomial;
-  polynomial[1] = -0.5 * dot_product(pull, mean);
-  for (n in 2 : size(pairs)) {
-    int a = pairs[n, 1];
-    int b = pairs[n, 2];
-    polynomial[n] = b == 0 ? pull[a] : (a == b ? -0.5 : -1.0) * precision[a, b];
-  }
-  return polynomial;
-}
-
-// A whitened mean as a difference from the base measure's mean.
+// A whitened mean as a difference from base_mean.
 row_vector unwhitened(vector white_mean, data matrix unwhitener) {
-  row_vector[rows(white_mean)] mean;
-  for (b in 1 : rows(white_mean)) {
-    real total = 0;
-    for (a in b : rows(white_mean)) {
-      total += white_mean[a] * unwhitener[a, b];
-    }
-    mean[b] = total;
+  matrix[rows(white_mean), rows(white_mean)] flipped = unwhitener';
+  vector[rows(white_mean)] mean = flipped * white_mean;
+  return mean';
+}
+
+// The same for a component that is measured from a whitened base mean, in a power of the stretch.
+vector following_mean(vector white_mean, vector white_base, vector log_stretch, data vector power,
+                      data matrix unwhitener) {
+  row_vector[rows(white_mean)] gap = unwhitened(white_mean, unwhitener);
+  row_vector[rows(white_mean)] base = unwhitened(white_base, unwhitener);
+  vector[rows(white_mean)] mean;
+  for (a in 1 : rows(white_mean)) {
+    mean[a] = base[a] + exp(power[a] * log_stretch[a]) * gap[a];
   }
   return mean;
 }

@@ -12,12 +12,13 @@ real bartlett_terms(real log_diagonal, real freedom, int q, int earlier) {
          + 0.5 * freedom * log(0.5 * freedom - 0.25 * (q + 1));
 }
 
-// The log density of C and F. The entries of F below its diagonal run column by column.
-real scales_prior(matrix C, vector attribute_log_diagonal, vector attribute_below,
-                  vector log_strength, data array[] int attribute) {
+// The log density of C and F. C is a fixed matrix, of this log determinant, times an upper factor
+// with this log diagonal. The entries of F below its diagonal run column by column.
+real scales_prior(matrix C, vector log_diagonal, real log_volume, vector attribute_log_diagonal,
+                  vector attribute_below, vector log_strength, data array[] int attribute) {
   int p = rows(C);
   real outer = p + 1 + p * exp(log_strength[1]);
-  real total = 0;
+  real total = outer * log_volume;
   matrix[p, p] flipped = rep_matrix(0, p, p); // F'
   int next = 1;
   for (b in 1 : p) {
@@ -39,7 +40,7 @@ real scales_prior(matrix C, vector attribute_log_diagonal, vector attribute_belo
     }
     total -= 0.5 * (inner - 0.5 * (q + 1)) * squares;
     total += bartlett_terms(attribute_log_diagonal[b], inner, q, earlier);
-    total += bartlett_terms(log(C[b, b]), outer, p, b - 1) + outer * attribute_log_diagonal[b];
+    total += bartlett_terms(log_diagonal[b], outer, p, p - b) + outer * attribute_log_diagonal[b];
   }
   return total - 0.5 * (outer - 0.5 * (p + 1)) * dot_self(to_vector(flipped * C));
 }

@@ -1,18 +1,21 @@
 // Each component's normal-inverse-Wishart prior, and each unit's log density under each component.
-// Reads: white_mean, root_log_diagonal, root_below, term_log_stretch, stretch_map, shifts,
-//        coefficients, fits, kappa, centre, scale_root.
+// Reads: white_means, root_log_diagonal, root_below, term_log_stretch, stretch_map, map_log_volume,
+//        shifts, coefficients, fits, kappa, centre.
 // Declares:
 //   by_component  (units, components) those log densities
-real total_stretch = 0;
-for (a in 1 : n_terms) {
-  total_stretch += term_log_stretch[a];
-}
+//
+// Where x is a whitened vector times stretch_map, a component has the precision A A', with A from its
+// parameters. Its log density is a constant, plus x pull, less half the sum of squares of x A.
 vector[n_terms] white_centre = flipped_whitener * centre;
-matrix[n_pairs, n_components] polynomials;
+matrix[n_terms, n_terms] flipped_map = stretch_map';
+array[n_spread] matrix[n_terms, n_terms] roots;
+matrix[1, n_components] constants;
+matrix[n_terms, n_components] pulls;
+matrix[n_terms, n_components] half_precisions; // less the diagonal's half
 for (k in 1 : n_components) {
-  target += 0.5 * n_terms * log(kappa) - total_stretch;
+  target += 0.5 * n_terms * log(kappa) + map_log_volume;
   if (covariance == 0) {
-    row_vector[n_terms] gaps = unwhitened(white_mean[k], unwhitener);
+    row_vector[n_terms] gaps = unwhitened(white_means[k], unwhitener);
     for (a in 1 : n_terms) {
       gaps[a] = (gaps[a] - centre[a]) * exp(-term_log_stretch[a]);
       for (b in 1 : a) {
@@ -21,22 +24,28 @@ for (k in 1 : n_components) {
     }
   } else {
     matrix[n_terms, n_terms] lower_root = precision_root(root_log_diagonal[k], root_below[k]);
-    matrix[n_terms, n_terms] stretched_root = stretch_map * lower_root;
-    vector[n_pairs] polynomial = distance_polynomial(white_mean[k], stretched_root, pairs);
-    for (n in 1 : n_pairs) {
-      polynomials[n, k] = polynomial[n];
-    }
-    polynomials[1, k] -= total_stretch;
-    // The normal-inverse-Wishart prior, with the Jacobian from the precision to its root.
-    vector[n_terms] gaps;
+    matrix[n_terms, n_terms] flipped_root = lower_root';
+    vector[n_terms] mean = flipped_map * white_means[k];
+    vector[n_terms] standard_mean = flipped_root * mean;
+    vector[n_terms] pull = lower_root * standard_mean;
+    vector[n_terms] gaps = white_means[k] - white_centre;
+    gaps = flipped_map * gaps;
+    gaps = flipped_root * gaps;
+    roots[k] = lower_root;
+    constants[1, k] = map_log_volume - 0.5 * dot_self(standard_mean);
     for (a in 1 : n_terms) {
-      gaps[a] = white_mean[k, a] - white_centre[a];
-      polynomials[1, k] += root_log_diagonal[k, a];
+      constants[1, k] += root_log_diagonal[k, a];
+      pulls[a, k] = pull[a];
+      half_precisions[a, k] = -0.5 * square(lower_root[a, a]);
+      // This includes the Jacobian from the precision to its root.
       target += (freedom[a] + 1) * root_log_diagonal[k, a];
     }
-    matrix[n_terms, n_terms] flipped_root = stretched_root';
-    vector[n_terms] distances = flipped_root * gaps;
-    target += -0.5 * (kappa * dot_self(distances) + dot_self(to_vector(scale_root * lower_root)));
+    target += -0.5 * kappa * dot_self(gaps);
+    if (n_shaped > 0) {
+      target += -0.5 * scale_weight * dot_self(to_vector(lower_root));
+    } else {
+      target += -0.5 * dot_self(to_vector(white_scale_root * lower_root));
+    }
   }
 }
 
@@ -44,10 +53,23 @@ matrix[n_units, n_components] by_component;
 if (coefficient_role == 2) {
   by_component = fits;
 } else {
+  matrix[n_terms, n_terms] to_standard = whitener * stretch_map;
   matrix[n_units, n_terms] residuals = coefficients - shifts;
-  matrix[n_units, n_pairs] first_factors = residuals * first_of_pair + first_is_one;
-  matrix[n_units, n_pairs] second_factors = residuals * second_of_pair + second_is_one;
-  matrix[n_units, n_pairs] products = first_factors .* second_factors;
-  by_component = products * polynomials;
+  residuals = residuals * to_standard;
+  matrix[n_units, n_components] quadratics;
+  if (n_below == 0) {
+    matrix[n_units, n_terms] squares = square(residuals);
+    quadratics = squares * half_precisions;
+  } else {
+    for (k in 1 : n_components) {
+      matrix[n_terms, n_terms] lower_root = roots[k];
+      matrix[n_units, n_terms] standard = residuals * lower_root;
+      quadratics[ : , k] = square(standard) * minus_halves;
+    }
+  }
+  matrix[1, n_components] no_shift = no_covariates * white_effects * rep_matrix(0, n_terms, n_components);
+  matrix[1, n_components] constant_row = no_shift + constants;
+  matrix[n_units, n_components] linear = residuals * pulls;
+  by_component = quadratics + linear + unit_ones * constant_row;
   target += sum(fits);
 }

@@ -1,31 +1,29 @@
 // Fixed matrices of the changes of variables. They do not alter the posterior.
-matrix[n_latent, n_terms] shrinkage = unit_give;
-matrix[n_latent, n_terms] centre_offset = unit_lead;
 matrix[n_terms, n_terms] flipped_whitener = whitener';
-matrix[n_terms, n_terms] white_scale_root = cholesky_decompose(base_scale)';
-white_scale_root *= whitener;
 matrix[n_terms, n_terms] unwhitener = flipped_whitener * whitener;
 unwhitener = inverse_spd(unwhitener) * flipped_whitener;
+int means_follow = learns_mean && n_latent > 0 && n_components > 1;
 
-// Two matrix products pick out each pair's whitened factors, for all units.
-int n_pairs = 1 + 2 * n_terms + n_below;
-array[n_pairs, 2] int pairs = term_pairs(n_terms, covariance == 2);
-matrix[n_terms, n_pairs] first_of_pair;
-matrix[n_terms, n_pairs] second_of_pair;
-matrix[n_units, n_pairs] first_is_one;
-matrix[n_units, n_pairs] second_is_one;
-for (n in 1 : n_pairs) {
-  int a = pairs[n, 1];
-  int b = pairs[n, 2];
-  for (c in 1 : n_terms) {
-    first_of_pair[c, n] = a > 0 ? whitener[c, a] : 0;
-    second_of_pair[c, n] = b > 0 ? whitener[c, b] : 0;
-  }
-  for (i in 1 : n_units) {
-    first_is_one[i, n] = a == 0;
-    second_is_one[i, n] = b == 0;
+// The inverse Wishart's scale as a component's parameters see it, as an upper factor.
+matrix[n_terms, n_terms] white_scale_root = cholesky_decompose(base_scale)';
+white_scale_root *= whitener;
+matrix[n_terms, n_terms] to_relative_scale;
+for (a in 1 : n_terms) {
+  for (b in 1 : n_terms) {
+    to_relative_scale[a, b] = unwhitener[b, a] * sqrt(scale_weight / base_scale[a, a]);
   }
 }
+matrix[n_terms, n_terms] relative_cholesky = cholesky_decompose(tcrossprod(to_relative_scale));
+real relative_log_volume = 0;
+for (a in 1 : n_terms) {
+  relative_log_volume += log(relative_cholesky[a, a]);
+}
+
+matrix[n_latent, n_terms] shrinkage = unit_give;
+matrix[n_latent, n_terms] reliability = 1 - unit_give;
+matrix[n_latent, n_terms] centre_offset = unit_lead;
+matrix[n_units, 1] unit_ones = rep_matrix(1, n_units, 1);
+matrix[1, n_covariates] no_covariates = rep_matrix(0, 1, n_covariates);
 
 // All the units' roots as one sparse matrix, acting on unit_raw column by column.
 int n_root_entries = n_latent * ((n_terms * (n_terms + 1)) %/% 2);
@@ -41,16 +39,5 @@ for (a in 1 : n_terms) {
       root_column[first + b - 1] = (b - 1) * n_latent + i;
     }
     root_start[(a - 1) * n_latent + i + 1] = first + a;
-  }
-}
-// A unit's posterior mean moves by its covariance times the prior's pull.
-int follows = n_components == 1 || sum(units_follow);
-matrix[follows * n_latent * n_terms, n_terms] raw_per_mean;
-for (i in 1 : follows * n_latent) {
-  matrix[n_terms, n_terms] pulled = flipped_whitener * unit_root[i];
-  for (a in 1 : n_terms) {
-    for (b in 1 : n_terms) {
-      raw_per_mean[(a - 1) * n_latent + i, b] = pulled[b, a];
-    }
   }
 }

@@ -1,38 +1,76 @@
-// From unit_raw to the units' coefficients, by the map in blocks/data.stan, with its Jacobian. This
-// is partial non-centring: where a unit's data say little, it follows the population.
-// Reads: unit_raw, white_mean, breaks, term_log_stretch.
+// From unit_raw to the units' coefficients, with the Jacobian. This is partial non-centring
+// (Papaspiliopoulos, Roberts and Skold, 2007), for each unit and each whitened direction. The
+// shrinkage s is 0 where a unit's data fix its coefficient, which then stays still, and 1 where they
+// say nothing, and it follows the population's mean m and covariance F F' wholly.
+//
+// With F = (I + N) diag(d) upper triangular, a normal posterior's SD is f = (1 - s + s / d^2)^(-1/2)
+// times what it is at F = I. So the whitened coefficients, less unit_centre, are
+//
+//   m + (I + s N) f (f (I + s N') (unit_lead - (1 - s) m) + s (base mean - m) + unit_root unit_raw)
+//
+// The term with the base mean is only there where a mixture's means follow it.
+// Reads: unit_raw, white_effects, white_means, stretch_map, the components' roots, breaks.
 // Fills: coefficients.
 if (n_latent > 0) {
-  vector[n_units * n_terms] raw = to_vector(unit_raw);
-  vector[n_terms] white_shift = zeros_vector(n_terms);
-  if (follows) {
-    vector[n_components] log_weights = stick_log_weights(breaks);
-    for (k in 1 : n_components) {
-      for (a in 1 : n_terms) {
-        white_shift[a] += exp(log_weights[k]) * white_mean[k, a];
-      }
+  vector[n_components] log_weights = stick_log_weights(breaks);
+  vector[n_terms] average_mean = zeros_vector(n_terms);
+  vector[n_terms] average_log_diagonal = zeros_vector(n_terms);
+  vector[n_below] average_below = zeros_vector(n_below);
+  for (k in 1 : n_components) {
+    real share = exp(log_weights[k]);
+    average_mean += share * white_means[k];
+    average_log_diagonal += share * root_log_diagonal[k];
+    average_below += share * root_below[k];
+  }
+  matrix[n_terms, n_terms] average_root = precision_root(average_log_diagonal, average_below);
+  average_root = stretch_map * average_root;
+  average_root = cholesky_decompose(tcrossprod(average_root)); // the inverse of F'
+  matrix[n_terms, n_terms] lower_part = mdivide_left_tri_low(average_root, identity); // to become N'
+  matrix[1, n_terms] changes;
+  matrix[1, n_terms] followed;
+  matrix[1, n_terms] gaps;
+  for (a in 1 : n_terms) {
+    changes[1, a] = square(average_root[a, a]) - 1;
+    followed[1, a] = average_mean[a];
+    gaps[1, a] = means_follow ? base_mean_raw[a] - average_mean[a] : 0;
+    for (b in 1 : a) {
+      lower_part[a, b] = a == b ? 0 : lower_part[a, b] * average_root[a, a];
     }
-    raw += raw_per_mean * white_shift;
   }
-  row_vector[n_terms] shift = unwhitened(white_shift, unwhitener);
-  array[n_terms] real term_shift;
-  for (a in 1 : n_terms) {
-    term_shift[a] = shift[a];
+  matrix[n_terms, n_terms] upper_part = lower_part';
+
+  // Adding a zero lets the compiler store these rows, and all that they make, as it stores unit_raw.
+  matrix[1, n_terms] zeros = no_covariates * white_effects;
+  matrix[1, n_terms] change_row = zeros + changes;
+  matrix[1, n_terms] mean_row = zeros + followed;
+  matrix[n_units, n_terms] means = unit_ones * mean_row;
+  if (n_covariates > 0) {
+    means = means + unit_covariates * white_effects;
   }
-  vector[n_units * n_terms] deviations
+  matrix[n_units, n_terms] log_precisions = log(1 + shrinkage .* (unit_ones * change_row));
+  matrix[n_units, n_terms] factors = exp(-0.5 * log_precisions);
+  target += -0.5 * sum(log_precisions);
+
+  vector[n_units * n_terms] stacked_deviations
       = csr_matrix_times_vector(n_units * n_terms, n_units * n_terms, root_value, root_column,
-                                root_start, raw);
+                                root_start, to_vector(unit_raw));
+  matrix[n_units, n_terms] deviations;
   for (a in 1 : n_terms) {
-    vector[n_units] own = deviations[(a - 1) * n_units + 1 : a * n_units];
-    // Adding a zero lets the compiler store the factors as it stores the deviations.
-    vector[n_units] zeros = 0 * own;
-    vector[n_units] changes = (zeros + expm1(-2 * term_log_stretch[a])) .* shrinkage[ : , a];
-    vector[n_units] log_factors = -0.5 * log1p(changes);
-    vector[n_units] factors = exp(log_factors);
-    vector[n_units] moved = zeros + term_shift[a];
-    vector[n_units] shrunk = moved .* shrinkage[ : , a];
-    own += factors .* (centre_offset[ : , a] - moved + shrunk) - shrunk;
-    coefficients[ : , a] = unit_centre[ : , a] + moved + factors .* own;
-    target += sum(log_factors);
+    deviations[ : , a] = stacked_deviations[(a - 1) * n_units + 1 : a * n_units];
   }
+  if (means_follow) {
+    matrix[1, n_terms] gap_row = zeros + gaps;
+    deviations = deviations + shrinkage .* (unit_ones * gap_row);
+  }
+  matrix[n_units, n_terms] middles = centre_offset - reliability .* means;
+  if (n_below > 0) {
+    matrix[n_units, n_terms] pulled = middles * upper_part;
+    middles = middles + shrinkage .* pulled;
+  }
+  deviations = factors .* (factors .* middles + deviations);
+  if (n_below > 0) {
+    matrix[n_units, n_terms] carried = deviations * lower_part;
+    deviations = deviations + shrinkage .* carried;
+  }
+  coefficients = unit_centre + (means + deviations) * unwhitener;
 }
