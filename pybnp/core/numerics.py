@@ -139,6 +139,11 @@ def solve(factor: Floats, right: Floats, transposed: bool) -> Floats:
     return solution
 
 
+def solve_both(factor: Floats, right: Floats) -> Floats:
+    """Solve L L' x = right."""
+    return solve(factor, solve(factor, right, False), True)
+
+
 @kernel
 def times_transposed(matrices: Floats, vectors: Floats) -> Floats:
     """M' x, for (p, p, n) or `compact` matrices and (p, n) vectors."""

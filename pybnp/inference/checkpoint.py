@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from pybnp.core.errors import warn_user
-from pybnp.inference.gibbs.chain import Chain, CommonTuning
+from pybnp.inference.gibbs.chain import Chain, CommonTuning, JointTuning
 from pybnp.inference.gibbs.hamiltonian import Leapfrog, ScoreMetric
 from pybnp.inference.recording import Batch, Records
 from pybnp.inference.settings import Settings
@@ -23,7 +23,9 @@ from pybnp.io.values import Encoder, decode, short_lived
 from pybnp.model.model import State
 
 SECONDS_BETWEEN_WRITES = 30.0
-_CLASSES = short_lived(Batch, Chain, CommonTuning, Leapfrog, Records, ScoreMetric, StanChain, State)
+_CLASSES = short_lived(
+    Batch, Chain, CommonTuning, JointTuning, Leapfrog, Records, ScoreMetric, StanChain, State
+)
 
 
 class Checkpoint:

@@ -52,9 +52,15 @@ class Model:
     def market_sizes(self) -> Ints:
         return np.bincount(self.market)
 
+    @cached_property
+    def _segment_axes(self) -> tuple[Floats, Floats]:
+        return np.linalg.eigh(self.segment_covariates @ self.segment_covariates.T / self.n_units)
+
     def draw_weights(self, state: "State", rng: np.random.Generator) -> None:
         """Draw all weights, given the labels."""
-        self.population.draw_weights(state, self.market, self.segment_covariates, rng)
+        self.population.draw_weights(
+            state, self.market, self.segment_covariates, self._segment_axes, rng
+        )
 
 
 @dataclass(kw_only=True)

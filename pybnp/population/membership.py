@@ -8,9 +8,12 @@ component's weight stays close to its share of them, and its prior keeps its mea
 import numpy as np
 
 from pybnp.core.arrays import Floats, Ints
+from pybnp.core.hamiltonian import Point, transition
 from pybnp.core.numerics import normalize, sum_by_group
 from pybnp.population.weights import WeightState
 
+Axes = tuple[Floats, Floats]
+"""The eigenvalues and eigenvectors of the covariates' covariance."""
 EFFECT_SD = 1.0
 """Of the normal prior on what one SD of a covariate adds to a component's log weight."""
 _STEPS, _STEP_SIZES = 4, (0.25, 1.1)
@@ -24,16 +27,22 @@ def with_offsets(effects: Floats, covariates: Floats) -> Floats:
 
 
 def draw_effects(
-    state: WeightState, covariates: Floats, market: Ints, labels: Ints, rng: np.random.Generator
+    state: WeightState,
+    covariates: Floats,
+    axes: Axes,
+    market: Ints,
+    labels: Ints,
+    rng: np.random.Generator,
 ) -> None:
     """One Hamiltonian transition, given the labels. Their counts give the metric."""
     (r, n), k = covariates.shape, len(state.log_top_weights)
     counts, members = np.bincount(labels, minlength=k), sum_by_group(covariates, labels, k)
-    values, axes = np.linalg.eigh(covariates @ covariates.T / n)
-    spread = (np.outer(values, counts * (1 - counts / n)) + EFFECT_SD**-2) ** -0.5
+    variances, directions = axes
+    spread = (np.outer(variances, counts * (1 - counts / n)) + EFFECT_SD**-2) ** -0.5
     log_weights = state.log_weights_in(market)
 
-    def log_posterior(effects: Floats) -> tuple[float, Floats]:
+    def log_posterior(position: Floats) -> Point:
+        effects = position.reshape(r, k)
         centred = effects - effects.mean(axis=1, keepdims=True)
         linear = covariates.T @ centred
         over_units, totals = normalize(linear)
@@ -42,20 +51,14 @@ def draw_effects(
         slope = members - covariates @ chances.T
         slope -= covariates @ over_units * (counts - chances.sum(axis=1))
         slope -= slope.mean(axis=1, keepdims=True) + effects / EFFECT_SD**2
-        return height - 0.5 * np.sum(effects**2) / EFFECT_SD**2, spread * (axes.T @ slope)
+        return Point(position, height - 0.5 * position @ position / EFFECT_SD**2, slope.ravel())
 
     # What all components share has no part in the likelihood, so it is drawn from its prior.
     position = state.segment_effects[:-1] + rng.normal(0, EFFECT_SD / np.sqrt(k), (r, 1))
     size = np.exp(rng.uniform(*np.log(_STEP_SIZES))) / (r * k) ** 0.125
-    momentum, (height, slope) = rng.standard_normal((r, k)), log_posterior(position)
-    energy = 0.5 * np.sum(momentum**2) - height
-    for _ in range(_STEPS):
-        momentum = momentum + size / 2 * slope
-        position = position + size * axes @ (spread * momentum)
-        height, slope = log_posterior(position)
-        momentum = momentum + size / 2 * slope
-    if -rng.standard_exponential() < energy + height - 0.5 * np.sum(momentum**2):
-        state.segment_effects = with_offsets(position, covariates)
+    factor = np.kron(directions, np.eye(k)) * spread.ravel()
+    end = transition(log_posterior, position.ravel(), factor, size, _STEPS, rng)
+    state.segment_effects = with_offsets(end.position.reshape(r, k), covariates)
 
 
 def latent_counts(

@@ -36,7 +36,12 @@ class Population:
         return self.n_components == 1 and not self.components.has_spread
 
     def draw_weights(
-        self, state: PopulationState, market: Ints, covariates: Floats, rng: np.random.Generator
+        self,
+        state: PopulationState,
+        market: Ints,
+        covariates: Floats,
+        axes: membership.Axes,
+        rng: np.random.Generator,
     ) -> None:
         """Draw all weights given the units' labels, markets and (r, n) segment covariates.
 
@@ -45,7 +50,7 @@ class Population:
         k, n_markets = self.n_components, len(state.market_mix)
         counts = np.bincount(market * k + state.labels, minlength=n_markets * k).reshape(-1, k)
         if len(covariates):
-            membership.draw_effects(state, covariates, market, state.labels, rng)
+            membership.draw_effects(state, covariates, axes, market, state.labels, rng)
             counts += membership.latent_counts(state, covariates, market, rng)
         state.concentrations = state.concentrations.copy()
         order = self.weights.draw(state, counts, rng)

@@ -1,6 +1,7 @@
 """Geweke's joint-distribution test of the Gibbs sweep, against draws straight from the prior."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -85,13 +86,22 @@ def from_the_prior(model, rng):
     return features(draw_state(model.population, MARKET, COVARIATES, rng, model.segment_covariates))
 
 
-def gaps(heterogeneity, n_sweeps, base=None, likelihood=None, sweep_of=Sweep, tilting=TILTING[:0]):
+def gaps(
+    heterogeneity,
+    n_sweeps,
+    base=None,
+    likelihood=None,
+    sweep_of=Sweep,
+    tilting=TILTING[:0],
+    **changes,
+):
     """Geweke's test: redrawing the data between sweeps must reproduce the prior."""
     rng, likelihood = np.random.default_rng(0), likelihood or Noisy()
     population = tame_default(heterogeneity, 3, P, attribute=ATTRIBUTE)
     model = Model(likelihood, population, MARKET, COVARIATES, tilting)
     if base:
         model = with_base(model, replace(base, block=P, attributes=ATTRIBUTE))
+    model = with_base(model, replace(model.base, **changes))
     sweep = sweep_of(model)
     chain = scattered_start(model, one_segment_start(model), rng)
 
@@ -112,7 +122,6 @@ def gaps(heterogeneity, n_sweeps, base=None, likelihood=None, sweep_of=Sweep, ti
 
 
 STRUCTURES = [
-    bnp.Normal(),
     bnp.FiniteMixture(2, "none"),
     bnp.FiniteMixture(3, "diagonal", market="market", types=True, type_truncation=3),
     bnp.DP(truncation=4),
@@ -134,11 +143,20 @@ def test_so_do_latent_classes_with_types_which_mix_too_slowly_for_a_short_run():
 
 
 @pytest.mark.parametrize("n_sweeps", [2000, pytest.param(60_000, marks=pytest.mark.slow)])
-def test_so_do_the_shortcuts_for_a_quadratic_likelihood(n_sweeps):
+def test_so_do_the_exact_draws_for_a_quadratic_likelihood(n_sweeps):
     class Quadratic(Noisy):
         quadratic = True
 
     assert np.abs(gaps(bnp.Normal(), n_sweeps, likelihood=Quadratic())).max() < 4
+
+
+@pytest.mark.parametrize("covariance", ["full", "diagonal"])
+@pytest.mark.parametrize("n_sweeps", [1000, pytest.param(40_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("settled", [True, False], ids=["joint", "separate"])
+def test_so_do_both_sweeps_of_one_normal(covariance, settled, n_sweeps):
+    # Redrawn data would take too long to come back from a Cauchy effect's far tail.
+    options = {"sweep_of": partial(Sweep, settled=settled), "cauchy_effects": False}
+    assert np.abs(gaps(bnp.Normal(covariance), n_sweeps, **options)).max() < 4
 
 
 @pytest.mark.parametrize("n_sweeps", [1500, pytest.param(60_000, marks=pytest.mark.slow)])
@@ -147,7 +165,7 @@ def test_so_do_a_stated_prior_and_the_further_turns_of_a_large_panel(n_sweeps, m
     assert np.abs(gaps(bnp.DP(truncation=3), n_sweeps, STATED)).max() < 4
 
 
-@pytest.mark.parametrize("heterogeneity", [STRUCTURES[1], STRUCTURES[-1]], ids=repr)
+@pytest.mark.parametrize("heterogeneity", [STRUCTURES[0], STRUCTURES[-1]], ids=repr)
 @pytest.mark.parametrize("n_sweeps", [1500, pytest.param(60_000, marks=pytest.mark.slow)])
 def test_so_do_covariates_on_membership(heterogeneity, n_sweeps):
     assert np.abs(gaps(heterogeneity, n_sweeps, tilting=TILTING)).max() < 4

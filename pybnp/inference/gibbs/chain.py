@@ -24,6 +24,22 @@ class CommonTuning:
 
 
 @dataclass
+class JointTuning:
+    """What warm-up has learned about one normal's maps [mu, W], which have d coordinates."""
+
+    maps: Floats  # (p, 1 + p) averaged
+    whitener: Floats  # (p, p) the inverse of that W
+    features: Floats  # (1 + p, n) ones, above the units' rough posterior means of z
+    root: Floats  # (p, p, n) of their rough posterior precisions
+    knees: Floats  # (attributes,)
+    cells: Ints  # the free entries of the flattened maps
+    metric: Floats  # (d, d) of the units' scores
+    factor: Floats  # (d, d) from whitened moves to the coordinates'
+    steps: Leapfrog
+    sweeps: int
+
+
+@dataclass
 class Chain:
     """A state, the likelihood there, and the tuning that warm-up has reached."""
 
@@ -46,6 +62,7 @@ class Chain:
     redraw_rate: float = 0.0  # the share of units that accept a draw from the population
     proposal: Floats | None = None  # of independent moves, where they replace the sweep
     common: CommonTuning | None = None
+    joint: JointTuning | None = None
 
     @classmethod
     def at(

@@ -13,9 +13,10 @@ import numpy as np
 from scipy import linalg
 
 from pybnp.core.arrays import Floats, Ints
-from pybnp.core.numerics import cholesky, solve
+from pybnp.core.hamiltonian import Point
+from pybnp.core.numerics import cholesky, solve_both
 from pybnp.inference.gibbs.chain import Chain, CommonTuning
-from pybnp.inference.gibbs.hamiltonian import Leapfrog, Point
+from pybnp.inference.gibbs.hamiltonian import Leapfrog
 from pybnp.model.model import Model, State
 from pybnp.model.parameters import Parameters
 from pybnp.model.with_common import WithCommon
@@ -150,15 +151,12 @@ class _Carried:
         # The log density but for the values' prior, and its gradient, where the chain stands.
         self._here = self._at(state.coefficients, state.parameters)
 
-    def _response(self, pulls: Floats) -> Floats:
-        return solve(self._root, solve(self._root, pulls, False), True)
-
     def _at(self, coefficients: Floats, parameters: Parameters) -> tuple[Floats, ...]:
         fit, gradient, slopes = self._likelihood.row_slopes(coefficients, parameters)
         total = fit.sum(keepdims=True)
         if self._follows:
             log_prior, pull = self._normals.at(coefficients - self._shifts)
-            undone = self._curvature.rows.unit_part(self._response(gradient + pull))
+            undone = self._curvature.rows.unit_part(solve_both(self._root, gradient + pull))
             total, slopes = total + log_prior.sum(), slopes - self._curvature.times(undone)
         return total, self._likelihood.offsets.gradient(slopes), coefficients, fit, gradient
 
@@ -180,7 +178,7 @@ class _Carried:
         before, root = likelihood.offsets.values(state.parameters), _root(metric)
 
         def position_at(white: Floats) -> Floats:
-            return first + linalg.blas.dtrsv(root, white[:, 0], lower=True, trans=True)
+            return first + linalg.blas.dtrsv(root, white, lower=True, trans=True)
 
         def point(white: Floats, known: tuple[Floats, ...] | None = None) -> Point:
             position = position_at(white)
@@ -188,11 +186,11 @@ class _Carried:
             found = known or self._carried_to(values, values - before)
             density = found[0] - 0.5 * (position @ position + values @ (restraint * values))
             slope = from_slope(found[1] - restraint * values) - position
-            return Point(white, density, linalg.blas.dtrsv(root, slope, lower=True)[:, None], found)
+            return Point(white, density, linalg.blas.dtrsv(root, slope, lower=True), found)
 
         # The trajectory is whitened here, since BLAS is quicker with one large factor.
-        start, identity = point(np.zeros((len(first), 1)), self._here), np.ones((len(first), 1, 1))
-        end, accepted = steps.propose(start, point, identity, chain.rng, chain.adaptation)
+        start = point(np.zeros(len(first)), self._here)
+        end, accepted = steps.propose(start, point, None, chain.rng, chain.adaptation)
         if not accepted[0]:
             return first
         self._here, last = end.byproducts, position_at(end.position)
@@ -205,7 +203,9 @@ class _Carried:
         coefficients = state.coefficients
         if self._follows:
             pushes = self._curvature.times(likelihood.offsets.times(change))
-            coefficients = coefficients - self._response(self._curvature.rows.gradient(pushes))
+            coefficients = coefficients - solve_both(
+                self._root, self._curvature.rows.gradient(pushes)
+            )
         return self._at(coefficients, likelihood.with_values(state.parameters, values))
 
 

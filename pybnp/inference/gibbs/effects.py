@@ -4,9 +4,9 @@ import numpy as np
 from scipy import linalg
 
 from pybnp.core.arrays import Floats
+from pybnp.core.hamiltonian import Point
 from pybnp.core.numerics import expand, products_by_group
 from pybnp.inference.gibbs.chain import Chain
-from pybnp.inference.gibbs.hamiltonian import Point
 from pybnp.model.model import Model, State
 
 

@@ -2,24 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from pybnp.core.arrays import Bools, Floats
+from pybnp.core.hamiltonian import Point, trajectory
 from pybnp.core.numerics import solve
 
 _TARGET_ACCEPTANCE = 0.75
-
-
-class Point(NamedTuple):
-    """g independent targets, each at a position of f columns of p values."""
-
-    position: Floats  # (p, f * g), the targets varying fastest
-    log_density: Floats  # (g,)
-    gradient: Floats  # like position
-    byproducts: tuple[Floats, ...]
 
 
 @dataclass
@@ -42,29 +33,26 @@ class Leapfrog:
         self,
         start: Point,
         target: Callable[[Floats], Point],
-        metric_root: Floats,
+        metric_root: Floats | None,
         rng: np.random.Generator,
         adaptation: float,
         free: Bools | None = None,
     ) -> tuple[Point, Bools]:
         """Follow one trajectory, and decide which targets accept its end.
 
-        `metric_root` (p, p, f * g) factors the metric. `adaptation` is how far the step sizes
-        may move, which is 0 after warm-up. Only the entries in `free` get a momentum.
+        `metric_root` (p, p, f * g) factors the metric, if there is one. `adaptation` is how far the
+        step sizes may move, which is 0 after warm-up. Only the entries in `free` get a momentum.
         """
-        n_targets = len(start.log_density)
+
+        def spread(values: Floats, forwards: bool) -> Floats:
+            return values if metric_root is None else solve(metric_root, values, forwards)
+
         momentum = rng.standard_normal(start.position.shape)
         if free is not None:
             momentum *= free
         size = np.exp(self.log_size) * rng.uniform(0.7, 1.3)
-        energy = _kinetic(momentum, n_targets) - start.log_density
-        end = start
-        for step in range(self.n_steps):
-            momentum += (size if step else size / 2) * solve(metric_root, end.gradient, False)
-            end = target(end.position + size * solve(metric_root, momentum, True))
-        momentum += size / 2 * solve(metric_root, end.gradient, False)
-        log_ratio = energy - _kinetic(momentum, n_targets) + end.log_density
-        accepted = -rng.standard_exponential(n_targets) < log_ratio
+        end, log_ratio = trajectory(start, target, momentum, size, self.n_steps, spread)
+        accepted = -rng.standard_exponential(len(log_ratio)) < log_ratio
         if adaptation:
             self._adapt(np.exp(np.minimum(np.fmax(log_ratio, -np.inf), 0)), adaptation)
         return end, accepted
@@ -91,8 +79,3 @@ class ScoreMetric:
         factor, failed = lapack.dpotrf(self.information + restraint, lower=True)
         # A trajectory of NaN is rejected like any other bad proposal.
         return np.ascontiguousarray(factor * (np.nan if failed else 1.0))[:, :, None]
-
-
-def _kinetic(momentum: Floats, n_targets: int) -> Floats:
-    by_target = momentum.reshape(-1, n_targets)
-    return 0.5 * np.einsum("ag,ag->g", by_target, by_target)

@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from pybnp.core.arrays import Floats, Ints
-from pybnp.core.numerics import cholesky, expand, kernel, solve, sum_by_group
+from pybnp.core.hamiltonian import Point
+from pybnp.core.numerics import cholesky, expand, kernel, solve_both, sum_by_group
 from pybnp.inference.gibbs.chain import Chain
-from pybnp.inference.gibbs.hamiltonian import Point
 from pybnp.model.model import Model
 
 
@@ -27,21 +27,18 @@ def move_means(model: Model, chain: Chain, precisions: Floats, root: Floats) -> 
     normals = model.components.own_normals(replace(state, means=0 * state.means), labels)
     shifts = state.shifts(model.covariates)
 
-    def smoothed(values: Floats) -> Floats:
-        return solve(root, solve(root, values, False), True)
-
     def point(means: Floats, coefficients: Floats, fit: Floats, gradient: Floats) -> Point:
         log_prior, pull = normals.at(coefficients - shifts - np.take(means, labels, axis=1))
         offsets = base.mean[:, None] - means
         inward = base.kappa * np.einsum("kab,bk->ak", whole, offsets)
-        carried = sum_by_group(smoothed(gradient + pull), labels, count)
+        carried = sum_by_group(solve_both(root, gradient + pull), labels, count)
         slope = np.einsum("kab,bk->ak", blocks, carried) - sum_by_group(pull, labels, count)
         total = np.bincount(labels, fit + log_prior, count) - 0.5 * (inward * offsets).sum(axis=0)
         return Point(means, total, slope + inward, (coefficients, fit, gradient, log_prior))
 
     def target(means: Floats) -> Point:
         pulls = np.einsum("kab,bk->ak", blocks, means - first)
-        coefficients = state.coefficients + smoothed(np.take(pulls, labels, axis=1))
+        coefficients = state.coefficients + solve_both(root, np.take(pulls, labels, axis=1))
         return point(
             means, coefficients, *model.likelihood.evaluate(coefficients, state.parameters)
         )

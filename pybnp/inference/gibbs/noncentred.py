@@ -8,9 +8,9 @@ two are interwoven (Yu and Meng, 2011). It is also the only way to move a latent
 import numpy as np
 
 from pybnp.core.arrays import Floats
+from pybnp.core.hamiltonian import Point
 from pybnp.core.numerics import cholesky, expand
 from pybnp.inference.gibbs.chain import Chain
-from pybnp.inference.gibbs.hamiltonian import Point
 from pybnp.model.model import Model
 from pybnp.population.maps import PointMaps
 

@@ -9,9 +9,9 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from pybnp.core.arrays import Floats
+from pybnp.core.hamiltonian import Point
 from pybnp.core.numerics import cholesky, invert_lower
 from pybnp.inference.gibbs.chain import Chain
-from pybnp.inference.gibbs.hamiltonian import Point
 from pybnp.model.model import Model, State
 from pybnp.population.base_measure import wishart_freedom, wishart_weight
 from pybnp.population.stretch import floor_accepts

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from pybnp.core.cores import using_cores
-from pybnp.inference.gibbs import independent
+from pybnp.inference.gibbs import independent, joint
 from pybnp.inference.gibbs.chain import Chain
 from pybnp.inference.gibbs.search import search
 from pybnp.inference.gibbs.starts import scattered_start
@@ -32,8 +32,13 @@ class GibbsSampler:
     max_draws: ClassVar[int] = 16_384
 
     @property
+    def _share(self) -> float:
+        # A joint trajectory goes as far as several sweeps of the other moves.
+        return min(self.effort, 0.5) if joint.suits(self.model) else self.effort
+
+    @property
     def first_draws(self) -> int:
-        return round(self.effort * _FIRST_DRAWS)
+        return round(self._share * _FIRST_DRAWS)
 
     @property
     def piece(self) -> int:
@@ -49,7 +54,7 @@ class GibbsSampler:
         """A tuned chain, from its own start near `origin`."""
         with using_cores(self.cores):
             chain = scattered_start(self.model, origin, np.random.default_rng(seed))
-            visited, sweep, count = [], Sweep(self.model), round(self.effort * _WARMUP_SWEEPS)
+            visited, sweep, count = [], Sweep(self.model), round(self._share * _WARMUP_SWEEPS)
             for done in tuning(self.model, chain, count):
                 sweep(chain)
                 if self.model.population.weights.infers_count:

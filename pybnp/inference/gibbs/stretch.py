@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from pybnp.core.arrays import Floats
+from pybnp.core.hamiltonian import Point
 from pybnp.core.numerics import kernel
 from pybnp.inference.gibbs.chain import Chain
-from pybnp.inference.gibbs.hamiltonian import Point
 from pybnp.model.model import Model
 from pybnp.population.base_measure import GAMMA_SHAPE
 from pybnp.population.stretch import floor_accepts

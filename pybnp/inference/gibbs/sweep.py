@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from pybnp.inference.gibbs import joint
 from pybnp.inference.gibbs.chain import Chain, curvature
 from pybnp.inference.gibbs.common import move_common
 from pybnp.inference.gibbs.effects import update_effects
 from pybnp.inference.gibbs.noncentred import move_components
 from pybnp.inference.gibbs.population import move_population
-from pybnp.inference.gibbs.quadratic import shift_and_stretch
 from pybnp.inference.gibbs.small_spreads import move_small_spreads
 from pybnp.inference.gibbs.stretch import carry_stretch
 from pybnp.inference.gibbs.units import update_mixture, update_units
@@ -26,15 +26,17 @@ _INFORMATION_UPDATES = 12
 class Sweep:
     """The moves that suit a model. Calling it updates every parameter of a chain once."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, settled: bool = True) -> None:
+        """A chain that is not yet `settled` near the posterior takes only short trajectories."""
         self._model, likelihood = model, model.likelihood
         self.moves: list[Move] = [partial(_of_state, move) for move in likelihood.gibbs_moves()]
         if likelihood.observed is not None:
             self.moves += _for_points(model)
         elif not model.components.has_spread:
             self.moves += _for_classes(model)
-        elif likelihood.quadratic and model.population.n_components == 1:
-            self.moves += _for_conjugate_normal(model)
+        elif settled and joint.suits(model):
+            self.moves += [_of_units(model), joint.move_jointly]
+            self.moves += [update_effects] * bool(len(model.covariates))
         else:
             self.moves += _for_normals(model)
         self.moves += [_draw_parameters] * bool(likelihood.first_parameters())
@@ -56,19 +58,16 @@ def _for_classes(model: Model) -> list[Move]:
     return [*_for_points(model), move_components]
 
 
-def _for_conjugate_normal(model: Model) -> list[Move]:
-    """Exact draws do most of the work. `move_components` is left only the correlations."""
-    base = model.base
-    first: list[Move] = [_draw_integrated]
-    first += [_sometimes(0.25, move_population)] * bool(base.stretches and base.mean_sd)
-    last = _sometimes(0.15, move_components, tuned=True) if base.stretches else move_components
-    return [*first, *_conjugate(model), last, shift_and_stretch]
+def _of_units(model: Model) -> Move:
+    if model.population.n_components > 1:
+        return update_mixture
+    return _draw_integrated if model.likelihood.quadratic else update_units
 
 
 def _for_normals(model: Model) -> list[Move]:
     """Units move within the population, and then the population moves with its units."""
     base, several = model.base, model.population.n_components > 1
-    moves: list[Move] = [update_mixture if several else update_units]
+    moves: list[Move] = [_of_units(model)]
     if not base.stretches:
         return [*moves, *_conjugate(model), move_components]
     moves += [_sometimes(0.5, move_population)] * bool(base.mean_sd)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from pybnp.core.arrays import Floats
+from pybnp.core.hamiltonian import Point
 from pybnp.core.numerics import compact
 from pybnp.inference.gibbs.chain import Chain
-from pybnp.inference.gibbs.hamiltonian import Point
 from pybnp.inference.gibbs.jumps import Jumps
 from pybnp.inference.gibbs.means import move_means
 from pybnp.model.assignments import component_fits, draw_labels, prior_labels

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from pybnp.core.arrays import Floats, Ints
 from pybnp.core.errors import DataError
+from pybnp.core.hamiltonian import Point, transition
 from pybnp.core.normal_tail import log_phi
 from pybnp.core.numerics import products_by_group, sum_by_group
 from pybnp.families.choice.likelihoods.ghk import Recursion
@@ -136,7 +137,9 @@ class AugmentedProbit(MultinomialProbit):
             metric += np.tensordot(jacobians, squares @ jacobians, ([0, 1], [0, 1]))
         spread = np.linalg.inv(np.linalg.cholesky(metric))
 
-        def climb(position: Floats) -> tuple[float, Floats]:
+        def climb(position: Floats) -> Point:
+            if not np.abs(position).max() < _FARTHEST:
+                return Point(position, np.nan, position * np.nan)
             nudged = _nudged(position)
             prior = (
                 self.errors.log_prior(nudged) - np.square((nudged - anchor) / _TETHER).sum(1) / 2
@@ -146,21 +149,10 @@ class AugmentedProbit(MultinomialProbit):
                 by_pattern = sum_by_group(scores, pattern, len(jacobians))
                 height += total
                 slope += by_pattern.T.ravel() @ jacobians.reshape(-1, len(free))
-            return height, spread @ slope
+            return Point(position, height, slope)
 
         size = np.exp(rng.uniform(*np.log(_STEP_SIZES))) / len(free) ** 0.25
-        momentum, position = rng.standard_normal(len(free)), free
-        height, slope = climb(position)
-        energy = momentum @ momentum / 2 - height
-        for _ in range(_STEPS):
-            momentum = momentum + size / 2 * slope
-            position = position + size * momentum @ spread
-            if not np.abs(position).max() < _FARTHEST:
-                return free
-            height, slope = climb(position)
-            momentum = momentum + size / 2 * slope
-        gain = energy + height - momentum @ momentum / 2
-        return position if -rng.standard_exponential() < gain else free
+        return transition(climb, free, spread.T, size, _STEPS, rng).position
 
     def _recursions(
         self, nudged: Floats, leads: list[Floats], levels: list[list[Floats]]

@@ -7,6 +7,7 @@ from scipy.linalg import solve_triangular
 from scipy.special import ndtri
 
 from pybnp.core.arrays import Floats
+from pybnp.core.hamiltonian import Point, transition
 from pybnp.families.funnel.likelihoods.stage import Stage
 from pybnp.families.funnel.likelihoods.terms import QUICK, WAITING
 from pybnp.model.rows import log_sigma_prior
@@ -61,35 +62,28 @@ class StageSteps:
         """One transition, given each row's probit and mean time."""
         stage, (mean, sd) = self._stage, self._stage.prior
 
-        def target(point: Floats) -> tuple[float, Floats]:
+        def target(point: Floats) -> Point:
             log_density, gradient = stage.score(linear, point)
             gradient -= (point - mean) / sd**2
             gradient[0] += 2 * noise_prior[1] * np.exp(-2 * point[0]) - 2 * noise_prior[0]
             log_density += float(log_sigma_prior(point[:1], noise_prior)[0])
-            return log_density - 0.5 * np.sum(((point - mean) / sd) ** 2), gradient
+            return Point(point, log_density - 0.5 * np.sum(((point - mean) / sd) ** 2), gradient)
 
         root = np.linalg.cholesky(self._metric(linear[1], noise_prior))
         unroot = solve_triangular(root, np.eye(stage.size), lower=True)
         size = min(1.6 * stage.size**-0.25, 0.9) * rng.uniform(0.7, 1.1)
         if rng.random() < _CAUTIOUS_SHARE:
             size /= np.sqrt(len(stage.time) + 1) ** rng.random()
-        point, momentum = parameters, rng.standard_normal(stage.size)
-        height, gradient = target(point)
-        energy = 0.5 * momentum @ momentum - height
-        for _ in range(_LEAPFROG_STEPS):
-            momentum = momentum + size / 2 * unroot @ gradient
-            point = point + size * momentum @ unroot
-            log_density, gradient = target(point)
-            momentum = momentum + size / 2 * unroot @ gradient
-        log_ratio = energy - 0.5 * momentum @ momentum + log_density
-        if -rng.standard_exponential() < log_ratio:
-            parameters, height = point, log_density
+        here = transition(target, parameters, unroot.T, size, _LEAPFROG_STEPS, rng)
         for at in self._one_sided * _WALKS:
-            point = parameters.copy()
+            point = here.position.copy()
             point[at] += sd[at] * 0.05 ** rng.random() * rng.standard_normal()
-            if -rng.standard_exponential() < (log_density := target(point)[0]) - height:
-                parameters, height = point, log_density
-        return parameters
+            if (
+                -rng.standard_exponential()
+                < (there := target(point)).log_density - here.log_density
+            ):
+                here = there
+        return here.position
 
     @cached_property
     def _one_sided(self) -> list[int]:
