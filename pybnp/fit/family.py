@@ -86,7 +86,8 @@ class Family:
             lists = (own if pd.api.types.is_list_like(own) else [own] for own in given)
             return [name for own in lists for name in own if isinstance(name, str)]
 
-        named = Named(*map(columns, (self.ids, self.predictors, self.outcomes, self.others)))
+        others = (*self.others, "drift")
+        named = Named(*map(columns, (self.ids, self.predictors, self.outcomes, others)))
         named.ids.extend(filter(None, [getattr(arguments.get("heterogeneity"), "market", None)]))
         for name in COVARIATES:
             named.others.extend(source_columns(covariate_source(arguments.get(name))))

@@ -1,10 +1,10 @@
-"""Gives every fit function the same sampling arguments."""
+"""Gives every fit function the same arguments for its population and its sampling."""
 
 import functools
 import inspect
 import os
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar, get_args
 
@@ -16,29 +16,30 @@ from pybnp.fit.family import Named
 from pybnp.fit.study import BaseStudy
 from pybnp.inference.settings import Settings
 from pybnp.io.read import to_pandas
-from pybnp.tables.covariates import COVARIATES, covariate_source, paired
+from pybnp.tables.covariates import COVARIATES, covariate_source
 
 F = TypeVar("F", bound=BaseFit)
-_SEGMENT_COVARIATES = """Membership:
-segment_covariates: Things that make a unit likelier to be in one segment than another, in
-    any of the forms of `unit_covariates`. `segment_effects()` reports on them."""
 
 
 class FitFunction(Generic[F]):
-    """Decorates a function that prepares a study, so that it also takes `Settings` and fits it."""
+    """Decorates a function that prepares a study, so that it also takes `Settings` and fits it.
+
+    In place of a last parameter `structure`, it takes the fields of that parameter's class.
+    """
 
     def __init__(self, prepare: Callable[..., BaseStudy[F]]) -> None:
         functools.update_wrapper(self, prepare)
-        self._prepare, self._own = prepare, inspect.signature(prepare)
-        self._shared, texts = inspect.signature(Settings).parameters, [inspect.getdoc(prepare)]
-        # Any family that takes covariates on coefficients takes them on membership too.
-        if shifting := self._own.parameters.get("unit_covariates"):
-            added = shifting.replace(name="segment_covariates")
-            self._own = self._own.replace(parameters=[*self._own.parameters.values(), added])
-            texts.append(_SEGMENT_COVARIATES)
+        self._prepare, signature = prepare, inspect.signature(prepare)
+        own, texts = dict(signature.parameters), [inspect.getdoc(prepare)]
+        self._structure = own.pop("structure").annotation if "structure" in own else None
+        if self._structure:
+            own |= inspect.signature(self._structure).parameters
+            texts.append("\n".join(map(str, map(inspect.getdoc, self._structure.__mro__[-2::-1]))))
         self.__doc__ = "\n\n".join(map(str, [*texts, inspect.getdoc(Settings)]))
-        self.kind: type[F] = get_args(self._own.return_annotation)[0]
-        parameters = [*self._own.parameters.values(), *self._shared.values()]
+        self.kind: type[F] = get_args(signature.return_annotation)[0]
+        self._own = inspect.Signature(list(own.values()))
+        self._shared = inspect.signature(Settings).parameters
+        parameters = [*own.values(), *self._shared.values()]
         self.__signature__ = inspect.Signature(parameters, return_annotation=self.kind)
 
     def __call__(self, *arguments: Any, **options: Any) -> F:
@@ -52,8 +53,9 @@ class FitFunction(Generic[F]):
         for name in {"data", *COVARIATES} & set(bound.arguments):
             bound.arguments[name] = _as_table(name, bound.arguments[name])
         keywords = bound.kwargs
-        if (tilting := keywords.pop("segment_covariates", None)) is not None:
-            keywords["unit_covariates"] = paired(keywords.get("unit_covariates"), tilting)
+        if self._structure:
+            names = [own.name for own in fields(self._structure) if own.name in keywords]
+            keywords["structure"] = self._structure(**{name: keywords.pop(name) for name in names})
         study = self._prepare(*bound.args, **keywords)
         given = {
             # The user may go on to edit a frame, and a refit must see it as it was.

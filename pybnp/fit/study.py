@@ -23,7 +23,7 @@ from pybnp.inference.settings import Settings
 from pybnp.model.likelihood import Likelihood
 from pybnp.model.model import Model
 from pybnp.model.with_common import WithCommon
-from pybnp.population.heterogeneity import DP, Heterogeneity, Pooled
+from pybnp.population.heterogeneity import Heterogeneity, Pooled
 from pybnp.population.population import Population
 from pybnp.population.prior import Prior
 from pybnp.results.fitted import Specification
@@ -36,24 +36,9 @@ _MAX_UNIT_ENTRIES = 300_000_000
 _BYTES_PER_ENTRY = 50
 
 
-def default_heterogeneity(given: Heterogeneity | None, unit: str | None) -> Heterogeneity:
-    """A Dirichlet process, unless there are no units to differ."""
-    if given is not None:
-        return given
-    return Pooled() if unit is None else DP()
-
-
 def recodes(heterogeneity: Heterogeneity) -> bool:
     """Whether terms may become contrasts. A diagonal covariance is one of the user's own terms."""
     return getattr(heterogeneity, "covariance", None) != "diagonal"
-
-
-def market_column(heterogeneity: Heterogeneity) -> str | None:
-    """The column that the table must supply for this heterogeneity."""
-    if not isinstance(heterogeneity, Heterogeneity):
-        names = ", ".join(f"{kind.__name__}()" for kind in Heterogeneity.__subclasses__())
-        raise TypeError(f"heterogeneity must be one of {names}, not {heterogeneity!r}.")
-    return getattr(heterogeneity, "market", None)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from scipy.special import gammaln
 from pybnp.families.regression.fit import RowFit, row_study, standardised_rows
 from pybnp.fit.base import FIT_FIELDS
 from pybnp.fit.functions import FitFunction
+from pybnp.fit.structure import Structure
 from pybnp.fit.study import Study
 from pybnp.io.values import Stored
 from pybnp.model.likelihood import Likelihood
@@ -52,12 +53,9 @@ class PoissonFit(RowFit):
 
 
 @FitFunction
-def fit_poisson(
-    data, formula, *, unit=None, heterogeneity=None, unit_covariates=None, prior=None
-) -> Study[PoissonFit]:
+def fit_poisson(data, formula, *, unit=None, structure: Structure) -> Study[PoissonFit]:
     """Fit a regression of counts."""
-    own = {"outcome": "number", "unit": unit, "unit_covariates": unit_covariates}
-    return row_study(PoissonFit, data, formula, heterogeneity, prior, own)
+    return row_study(PoissonFit, data, formula, unit, structure)
 
 
 STORED = {"poisson fit": Stored(PoissonFit, FIT_FIELDS)}

@@ -37,7 +37,8 @@ from pybnp.fit.base import FIT_FIELDS
 from pybnp.fit.common import Division
 from pybnp.fit.family import Family
 from pybnp.fit.functions import FitFunction
-from pybnp.fit.study import Study, default_heterogeneity, market_column, recodes
+from pybnp.fit.structure import WithFixed
+from pybnp.fit.study import Study, recodes
 from pybnp.inference.sampling import Posterior
 from pybnp.io.cells import Cells
 from pybnp.io.ids import key
@@ -46,17 +47,13 @@ from pybnp.io.values import Stored
 from pybnp.model.likelihood import Likelihood
 from pybnp.model.parameters import Parameters
 from pybnp.population.contrasts import exclusive_sets, with_contrasts
-from pybnp.population.heterogeneity import Heterogeneity
-from pybnp.population.prior import Prior
 from pybnp.population.scale import Scale
 from pybnp.reports.blocks import Options, Section, Words
 from pybnp.reports.vocabulary import Vocabulary
 from pybnp.results.intervals import describe, product_index
 from pybnp.results.segments.probes import Probes, of_tasks
 from pybnp.results.traits import Trait
-from pybnp.tables.covariates import UnitCovariates
 from pybnp.tables.expressions import parse_expression
-from pybnp.tables.fixed import Fixed
 from pybnp.tables.term_words import term_words
 from pybnp.tables.times import timed_design
 
@@ -72,7 +69,7 @@ class ChoiceFit(TaskFit):
         Choices,
         ("unit", "task", "alternative", "brand"),
         outcomes=("would_buy",),
-        others=("available", "drift"),
+        others=("available",),
         task="task",
         views=VIEWS,
         readers=READERS,
@@ -256,11 +253,7 @@ def fit_choice(
     would_buy: str | None = None,
     ranked: bool = False,
     signs: Mapping[str, str] | None = None,
-    fixed: Fixed = None,
-    drift: str | None = None,
-    heterogeneity: Heterogeneity | None = None,
-    unit_covariates: UnitCovariates | None = None,
-    prior: Prior | None = None,
+    structure: WithFixed,
 ) -> Study[ChoiceFit]:
     """Fit a mixed logit or probit to a table with a row per unit, task and alternative.
 
@@ -278,11 +271,6 @@ def fit_choice(
             choice would be bought: 0/1 or yes/no, and the same throughout a task.
         ranked: Whether the left side holds ranks, with 1 for the best and a blank for unranked.
         signs: Terms whose coefficient has one sign for every unit, as in `{"price": "-"}`.
-        fixed: Terms of the formula whose coefficient all units share, as in `["price"]`.
-        drift: A column of times, over which the population's means may move.
-        heterogeneity: `DP()` by default, or `Pooled()` without a unit.
-        unit_covariates: Columns, a formula or a table of things that shift a unit's coefficients.
-        prior: Any part of the base measure that should be fixed, and not learned.
     """
     if kernel not in ("logit", "probit"):
         raise ValueError(f"kernel must be 'logit' or 'probit', not {kernel!r}.")
@@ -290,7 +278,7 @@ def fit_choice(
         raise ValueError("brand= says whose errors are correlated, which takes kernel='probit'.")
     if kernel == "probit" and (ranked or would_buy is not None):
         raise ValueError("ranked= and would_buy= take kernel='logit'.")
-    heterogeneity = default_heterogeneity(heterogeneity, unit)
+    heterogeneity = structure.heterogeneity_for(unit)
     table = prepare_choices(
         data,
         formula,
@@ -301,9 +289,7 @@ def fit_choice(
         none=none,
         ranked=ranked,
         would_buy=would_buy,
-        market=market_column(heterogeneity),
-        unit_covariates=unit_covariates,
-        drift=drift,
+        **structure.reading,
     )
     kind = ChoiceFit
     if kernel == "probit":
@@ -312,7 +298,7 @@ def fit_choice(
                 "kernel='probit' needs the column of brands, as brand= or alternative=."
             )
         kind, table = MultinomialProbitFit, learn_brands(table, data, brand)
-    division = Division(table, fixed, heterogeneity)
+    division = Division(table, structure.fixed, heterogeneity)
     own, ranges = division.varying, typical_ranges(table.design, table.task_start)
     scale = typical_ranges(own.design, table.task_start)
     if (held_to := division.signs(signs_by_term(signs, table.terms))).any():
@@ -322,7 +308,7 @@ def fit_choice(
     scale = division.scale(scale, ranges)
     likelihood = kind.sampled_likelihood(table, scale)
     notes = evidence_notes(table, heterogeneity) + division.notes(scale)
-    return Study(kind, table, own.terms, likelihood, heterogeneity, prior, notes)
+    return Study(kind, table, own.terms, likelihood, heterogeneity, structure.prior, notes)
 
 
 STORED = {

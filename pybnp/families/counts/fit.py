@@ -14,18 +14,15 @@ from pybnp.families.regression.table import RowTable
 from pybnp.fit.base import FIT_FIELDS
 from pybnp.fit.family import Family
 from pybnp.fit.functions import FitFunction
+from pybnp.fit.structure import WithFixed
 from pybnp.fit.study import Study
 from pybnp.inference.sampling import Posterior
 from pybnp.io.read import Data
 from pybnp.io.values import Stored
 from pybnp.model.rows import learn_scale
-from pybnp.population.heterogeneity import Heterogeneity
-from pybnp.population.prior import Prior
 from pybnp.population.scale import Scale
 from pybnp.reports.blocks import Words
 from pybnp.results.segments.probes import Probes, of_means, rows_like
-from pybnp.tables.covariates import UnitCovariates
-from pybnp.tables.fixed import Fixed
 from pybnp.tables.separation import separation_notes
 
 
@@ -33,7 +30,7 @@ class CountsFit(RowFit):
     """A fitted negative binomial regression. Coefficients are effects on the log of the mean."""
 
     title = "Negative binomial regression"
-    family = Family(CountOutcomes, predictors=("exposure",), others=("drift",))
+    family = Family(CountOutcomes, predictors=("exposure",))
     words = Words.raising("the expected count")
     kinds: ClassVar = {"count": "expected", "any": "chance_of_any"}
     exponential_kinds = ("count", "any")
@@ -89,11 +86,7 @@ def fit_counts(
     *,
     unit: str | None = None,
     exposure: str | None = None,
-    fixed: Fixed = None,
-    drift: str | None = None,
-    heterogeneity: Heterogeneity | None = None,
-    unit_covariates: UnitCovariates | None = None,
-    prior: Prior | None = None,
+    structure: WithFixed,
 ) -> Study[CountsFit]:
     """Fit a negative binomial regression to counts, such as orders, visits or prescriptions.
 
@@ -101,9 +94,7 @@ def fit_counts(
     column of days, impressions or the like. Its variance is mean + dispersion * mean^2, with one
     learned `dispersion` for all units. The other arguments are those of `fit_regression`.
     """
-    own = {"outcome": "count", "unit": unit, "unit_covariates": unit_covariates}
-    further = {"exposure": exposure, "fixed": fixed, "drift": drift}
-    study = row_study(CountsFit, data, formula, heterogeneity, prior, own | further)
+    study = row_study(CountsFit, data, formula, unit, structure, outcome="count", exposure=exposure)
     table = study.table
     # A rate can fall without end where there are only zeros, as a tobit's mean can at its limit.
     notes = separation_notes(table.design, -1.0 * (table.outcome == 0), table.terms)

@@ -16,14 +16,14 @@ from pybnp.families.density.table import PointLayout, PointTable, prepare_points
 from pybnp.fit.base import FIT_FIELDS, Fit
 from pybnp.fit.family import Family
 from pybnp.fit.functions import FitFunction
-from pybnp.fit.study import Study, market_column
+from pybnp.fit.structure import Structure
+from pybnp.fit.study import Study
 from pybnp.inference.sampling import Posterior
 from pybnp.inference.settings import Settings
 from pybnp.io.read import Data
 from pybnp.io.values import Stored
 from pybnp.model.model import Draws
-from pybnp.population.heterogeneity import DP, Heterogeneity, Normal, Pooled
-from pybnp.population.prior import Prior
+from pybnp.population.heterogeneity import DP, Normal, Pooled
 from pybnp.population.scale import Scale
 from pybnp.reports.blocks import Section, Words, picture
 from pybnp.reports.population import densities
@@ -31,7 +31,7 @@ from pybnp.reports.vocabulary import Vocabulary
 from pybnp.results.intervals import mean_and_bounds
 from pybnp.results.new_units import NEW_MARKET, market_basis, market_codes, market_weights
 from pybnp.results.segments.probes import Probes, of_coefficients
-from pybnp.tables.covariates import UnitCovariates, paired
+from pybnp.tables.covariates import paired
 from pybnp.tables.rounding import Rounding, find_grids, rounding_notes
 
 
@@ -175,14 +175,12 @@ def fit_density(
     data: Data,
     columns: str | Sequence[str],
     *,
-    heterogeneity: Heterogeneity | None = None,
-    unit_covariates: UnitCovariates | None = None,
-    prior: Prior | None = None,
     rounding: Rounding = True,
+    structure: Structure,
 ) -> Study[DensityFit]:
     """Fit a mixture of normals to one column or several. Each row is a unit.
 
-    `Pooled()` and `Normal()` both give one normal. The other arguments are those of `fit_choice`.
+    The default is `DP()`, and `Pooled()` and `Normal()` both give one normal.
 
     Args:
         rounding: A rounded value stands for its interval, so that ties make no segments. True finds
@@ -190,18 +188,20 @@ def fit_density(
             exact, and a number is the step of every column. A mapping gives any of these, or
             `(step, lowest, highest)`, for the columns that it names.
     """
-    heterogeneity = Normal() if isinstance(heterogeneity, Pooled) else heterogeneity or DP()
-    market = market_column(heterogeneity)
+    given = structure.heterogeneity
+    heterogeneity = Normal() if isinstance(given, Pooled) else given or DP()
     if not heterogeneity.components.has_spread:
         raise ValueError(
             "Segments without a covariance are single points, which have no density. "
             "Use covariance='diagonal' or 'full'."
         )
-    table = prepare_points(data, columns, market=market, unit_covariates=unit_covariates)
+    table = prepare_points(data, columns, **structure.reading)
     grids = find_grids(table.values, table.terms, rounding)
     likelihood = DensityFit.likelihood(table, point_scale(table.values, grids))
     notes = rounding_notes(table.values, table.terms, grids)
-    return PointStudy(DensityFit, table, table.terms, likelihood, heterogeneity, prior, notes)
+    return PointStudy(
+        DensityFit, table, table.terms, likelihood, heterogeneity, structure.prior, notes
+    )
 
 
 STORED = {

@@ -21,16 +21,15 @@ from pybnp.families.funnel.tables.timeline import Timeline
 from pybnp.fit.base import FIT_FIELDS
 from pybnp.fit.common import also_covariates
 from pybnp.fit.functions import FitFunction
-from pybnp.fit.study import Study, default_heterogeneity, market_column, recodes
+from pybnp.fit.structure import WithFixed
+from pybnp.fit.study import Study, recodes
 from pybnp.inference.sampling import Posterior
 from pybnp.inference.settings import Engine, Settings
 from pybnp.io.dates import Moment
 from pybnp.io.ids import keys
 from pybnp.io.read import Data
 from pybnp.io.values import Stored
-from pybnp.population.heterogeneity import Covariance, Heterogeneity, Pooled
-from pybnp.population.prior import Prior
-from pybnp.tables.covariates import UnitCovariates
+from pybnp.population.heterogeneity import Covariance, Pooled
 from pybnp.tables.fixed import Fixed, fixed_places
 from pybnp.tables.separation import separation_notes
 
@@ -70,13 +69,12 @@ def fit_funnel(
     hurdle: bool = False,
     dayfirst: bool | None = None,
     timezone: str | None = None,
-    fixed: Fixed = None,
-    drift: str | None = None,
-    heterogeneity: Heterogeneity | None = None,
-    unit_covariates: UnitCovariates | None = None,
-    prior: Prior | None = None,
+    structure: WithFixed,
 ) -> Study[FunnelFit]:
     """Fit, for every stage, a probit for ever moving on, a time to move and a time to loss.
+
+    Covariances are diagonal unless stated. A `fixed` term, which cannot be the intercept, is fixed
+    in each stage and both parts. A funnel has no `drift`, and says so if it is given.
 
     Args:
         data: A DataFrame or a path, with a row per lead and stage, as from `prepare_funnel`.
@@ -88,42 +86,35 @@ def fit_funnel(
         as_of: The date up to which outcomes count. A table from `prepare_funnel` brings its own.
         hurdle: Take lost leads as never moving, and times as normal in days. No lead may be open.
         dayfirst, timezone: As for `prepare_funnel`.
-        fixed: Terms of the formula whose coefficients, in each stage and both parts, all firms
-            share, as in `["price"]`. The intercept cannot be one.
-        drift: A funnel has none, and says so if it is given.
-        heterogeneity: `DP()` by default, or `Pooled()` without a unit. Covariances are diagonal
-            unless stated.
-        unit_covariates, prior: As for `fit_choice`.
     """
     if not isinstance(hurdle, bool | np.bool_):
         raise ValueError(f"hurdle must be True or False, not {hurdle!r}.")
-    if drift is not None:
+    if structure.drift is not None:
         raise ValueError("fit_funnel does not take drift=. Put a trend in the formula instead.")
-    heterogeneity = default_heterogeneity(heterogeneity, unit)
+    heterogeneity = structure.heterogeneity_for(unit)
     table = prepare_leads(
         data,
         formula,
         FunnelColumns(unit, lead, stage, entered, exited, status),
         as_of=as_of,
-        market=market_column(heterogeneity),
-        unit_covariates=unit_covariates,
         dayfirst=dayfirst,
         timezone=timezone,
         hurdle=bool(hurdle),
+        **structure.reading,
     )
     forms = tuple(with_times(table, at, form) for at, form in enumerate(table.layout.forms))
     table = replace(table, layout=replace(table.layout, forms=forms))
     # The default covariance is diagonal in the contrasts, unless the user states a scale.
-    contrasts = recodes(heterogeneity) and getattr(prior, "scale", None) is None
+    contrasts = recodes(heterogeneity) and getattr(structure.prior, "scale", None) is None
     heterogeneity = heterogeneity.with_default_covariance(DEFAULT_COVARIANCE)
     plain = isinstance(heterogeneity, Pooled) and not table.units.covariate_names
-    places = _fixed_places(table, fixed, plain)
+    places = _fixed_places(table, structure.fixed, plain)
     notes = (*_data_notes(table), *also_covariates([table.terms[at] for at in places], table.units))
     likelihood = with_fixed(table, places, POOLED_STEP if plain else 1.0, contrasts)
     terms = coefficient_names(table.layout)
     if (common := likelihood.scale.common) is not None:
         terms = tuple(terms[at] for at in common.varying)
-    return FunnelStudy(FunnelFit, table, terms, likelihood, heterogeneity, prior, notes)
+    return FunnelStudy(FunnelFit, table, terms, likelihood, heterogeneity, structure.prior, notes)
 
 
 def _fixed_places(table: LeadTable, fixed: Fixed, plain: bool) -> Ints:

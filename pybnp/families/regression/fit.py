@@ -21,7 +21,8 @@ from pybnp.fit.common import Division
 from pybnp.fit.family import Family
 from pybnp.fit.functions import FitFunction
 from pybnp.fit.predictive import PredictiveFit
-from pybnp.fit.study import Study, default_heterogeneity, market_column, recodes
+from pybnp.fit.structure import Structure, WithFixed
+from pybnp.fit.study import Study, recodes
 from pybnp.inference.sampling import Posterior
 from pybnp.io.read import Data
 from pybnp.io.values import Stored
@@ -29,15 +30,12 @@ from pybnp.model.parameters import Parameters
 from pybnp.model.rows import Rows, learn_scale
 from pybnp.model.unit_sigmas import log_sigmas
 from pybnp.population.contrasts import with_contrasts
-from pybnp.population.heterogeneity import Heterogeneity, Pooled
-from pybnp.population.prior import Prior
+from pybnp.population.heterogeneity import Pooled
 from pybnp.population.scale import Scale
 from pybnp.reports.blocks import Words
 from pybnp.reports.vocabulary import Vocabulary
 from pybnp.results.intervals import describe
 from pybnp.results.segments.probes import Probes, joined, of_means, of_probits, rows_like
-from pybnp.tables.covariates import UnitCovariates
-from pybnp.tables.fixed import Fixed
 from pybnp.tables.formula import parse_formula
 from pybnp.tables.separation import separation_notes
 from pybnp.tables.term_words import term_words, variable_words
@@ -62,7 +60,7 @@ def about_rows(table: RowTable) -> tuple[list[list[str]], Floats]:
 class RowFit(PredictiveFit):
     """A fit with one outcome a row."""
 
-    family = Family(Outcomes, others=("drift",))
+    family = Family(Outcomes)
 
     def term_words(self, labels: Labels) -> dict[str, str]:
         return term_words(self.layout.coding, labels)
@@ -83,7 +81,7 @@ class RowFit(PredictiveFit):
 class SigmaFit(RowFit):
     """A fit that estimates its errors' SD, for each unit or for all together."""
 
-    family = Family(Outcomes, others=("lower", "upper", "drift"), tables=("unit_sigmas",))
+    family = Family(Outcomes, others=("lower", "upper"), tables=("unit_sigmas",))
     offers = RegressionOffers
 
     def has_table(self, name: str) -> bool:
@@ -216,12 +214,8 @@ def fit_regression(
     formula: str,
     *,
     unit: str | None = None,
-    fixed: Fixed = None,
-    drift: str | None = None,
-    heterogeneity: Heterogeneity | None = None,
-    unit_covariates: UnitCovariates | None = None,
-    prior: Prior | None = None,
     shared_sigma: bool = False,
+    structure: WithFixed,
 ) -> Study[RegressionFit]:
     """Fit a linear regression, with coefficients for each `unit` if one is named.
 
@@ -229,12 +223,9 @@ def fit_regression(
     are Theta' z plus its own deviation, as in metric conjoint.
 
     Each unit has its own error SD, shrunk towards a common one by a learned amount. With
-    `shared_sigma=True`, as in Lenk's model, or under `Pooled()`, all units have the same. The other
-    arguments are those of `fit_choice`.
+    `shared_sigma=True`, as in Lenk's model, or under `Pooled()`, all units have the same.
     """
-    own: dict[str, Any] = {"outcome": "number", "unit": unit, "unit_covariates": unit_covariates}
-    own |= {"fixed": fixed, "drift": drift}
-    return row_study(RegressionFit, data, formula, heterogeneity, prior, own, shared_sigma)
+    return row_study(RegressionFit, data, formula, unit, structure, shared_sigma)
 
 
 @FitFunction
@@ -243,16 +234,10 @@ def fit_probit(
     formula: str,
     *,
     unit: str | None = None,
-    fixed: Fixed = None,
-    drift: str | None = None,
-    heterogeneity: Heterogeneity | None = None,
-    unit_covariates: UnitCovariates | None = None,
-    prior: Prior | None = None,
+    structure: WithFixed,
 ) -> Study[ProbitFit]:
     """Fit a probit to an outcome of 0 and 1, booleans, or yes and no. See `fit_regression`."""
-    own: dict[str, Any] = {"outcome": "binary", "unit": unit, "unit_covariates": unit_covariates}
-    own |= {"fixed": fixed, "drift": drift}
-    return row_study(ProbitFit, data, formula, heterogeneity, prior, own)
+    return row_study(ProbitFit, data, formula, unit, structure, outcome="binary")
 
 
 @FitFunction
@@ -263,42 +248,32 @@ def fit_tobit(
     unit: str | None = None,
     lower: Limit = 0,
     upper: Limit = None,
-    fixed: Fixed = None,
-    drift: str | None = None,
-    heterogeneity: Heterogeneity | None = None,
-    unit_covariates: UnitCovariates | None = None,
-    prior: Prior | None = None,
     shared_sigma: bool = False,
+    structure: WithFixed,
 ) -> Study[TobitFit]:
     """Fit a regression whose outcome is clipped to `lower` and `upper`. See `fit_regression`.
 
     Each limit is a number, the name of a column, or None.
     """
-    own: dict[str, Any] = {"outcome": "number", "unit": unit, "unit_covariates": unit_covariates}
-    own |= {"fixed": fixed, "drift": drift}
     limits = {"lower": lower, "upper": upper}
-    return row_study(TobitFit, data, formula, heterogeneity, prior, own | limits, shared_sigma)
+    return row_study(TobitFit, data, formula, unit, structure, shared_sigma, **limits)
 
 
 def row_study(
     kind: type[F],
     data: Data,
     formula: str,
-    heterogeneity: Heterogeneity | None,
-    prior: Prior | None,
-    own: dict[str, Any],
+    unit: str | None,
+    structure: Structure,
     shared_sigma: bool = True,
+    **reading: Any,
 ) -> Study[F]:
-    """The study of a model with one outcome a row.
-
-    `own` holds the arguments of `prepare_rows`, and any `fixed`.
-    """
+    """The study of a model with one outcome a row. `reading` goes to `prepare_rows`."""
     if not isinstance(shared_sigma, bool | np.bool_):
         raise TypeError(f"shared_sigma must be True or False, not {shared_sigma!r}.")
-    heterogeneity = default_heterogeneity(heterogeneity, own["unit"])
-    reading = {name: value for name, value in own.items() if name != "fixed"}
-    table = prepare_rows(data, formula, market=market_column(heterogeneity), **reading)
-    division = Division(table, own.get("fixed"), heterogeneity)
+    heterogeneity = structure.heterogeneity_for(unit)
+    table = prepare_rows(data, formula, unit=unit, **structure.reading, **reading)
+    division = Division(table, getattr(structure, "fixed", None), heterogeneity)
     varying = division.varying
     likelihood = kind.likelihood(varying)
     scale = likelihood.scale
@@ -323,7 +298,7 @@ def row_study(
             "Each unit has one row, so the data cannot tell differences between units from noise. "
             "The split between them comes from the prior.",
         )
-    return Study(kind, table, varying.terms, likelihood, heterogeneity, prior, notes)
+    return Study(kind, table, varying.terms, likelihood, heterogeneity, structure.prior, notes)
 
 
 STORED = {

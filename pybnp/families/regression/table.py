@@ -150,7 +150,7 @@ def prepare_rows(
     data: Data,
     formula: str,
     *,
-    outcome: Kind,
+    outcome: Kind = "number",
     unit: str | None = None,
     lower: Limit = None,
     upper: Limit = None,

@@ -27,21 +27,19 @@ from pybnp.fit.family import Family, Reader
 from pybnp.fit.functions import FitFunction
 from pybnp.fit.offers import Offers
 from pybnp.fit.predictive import PredictiveFit
-from pybnp.fit.study import Study, default_heterogeneity, market_column
+from pybnp.fit.structure import WithDrift
+from pybnp.fit.study import Study
 from pybnp.inference.sampling import Posterior
 from pybnp.io.ids import keys
 from pybnp.io.read import Data
 from pybnp.io.values import Stored
 from pybnp.model.likelihood import Likelihood
-from pybnp.population.heterogeneity import Heterogeneity
-from pybnp.population.prior import Prior
 from pybnp.population.scale import Scale
 from pybnp.reports import drift as drift_section
 from pybnp.reports.blocks import Options, Section, Table, Words
 from pybnp.reports.segments import markets, segments
 from pybnp.results.segments.probes import Probes, of_tasks
 from pybnp.results.traits import Trait
-from pybnp.tables.covariates import UnitCovariates
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -67,7 +65,6 @@ class MaxDiffFit(TaskFit):
         Choices,
         ("unit", "task", "item"),
         outcomes=("best", "worst"),
-        others=("drift",),
         task="task",
         tables=("scores", "utilities", "segment_scores", "respondent_scores", "respondent_fit"),
         unsaved={"respondent_fit": "answers"},
@@ -198,10 +195,7 @@ def fit_maxdiff(
     item: str,
     best: str,
     worst: str | None = None,
-    drift: str | None = None,
-    heterogeneity: Heterogeneity | None = None,
-    unit_covariates: UnitCovariates | None = None,
-    prior: Prior | None = None,
+    structure: WithDrift,
 ) -> Study[MaxDiffFit]:
     """Fit a MaxDiff, or best-worst scaling, to a table with a row per unit, task and item shown.
 
@@ -213,26 +207,12 @@ def fit_maxdiff(
         unit, task, item: The columns of ids. Task numbers may restart for each unit.
         best, worst: Columns that are 1 for the item that was picked, or that repeat its label on
             each row of the task. Leave `worst` out if only the best was asked for.
-        drift: A column of times, such as survey waves, over which the utilities may move.
-        heterogeneity: `DP()` by default, or `Pooled()` without a unit.
-        unit_covariates: Columns, a formula or a table of things that shift a unit's utilities.
-        prior: Any part of the base measure that should be fixed, and not learned.
     """
-    heterogeneity = default_heterogeneity(heterogeneity, unit)
-    table = prepare_items(
-        data,
-        unit=unit,
-        task=task,
-        item=item,
-        best=best,
-        worst=worst,
-        drift=drift,
-        market=market_column(heterogeneity),
-        unit_covariates=unit_covariates,
-    )
+    heterogeneity = structure.heterogeneity_for(unit)
+    table = prepare_items(data, unit, task, item, best, worst, **structure.reading)
     scale = Division(table, None, heterogeneity).scale(item_scale(table))
     likelihood, notes = MaxDiffFit.likelihood(table, scale), evidence_notes(table, heterogeneity)
-    return Study(MaxDiffFit, table, table.terms, likelihood, heterogeneity, prior, notes)
+    return Study(MaxDiffFit, table, table.terms, likelihood, heterogeneity, structure.prior, notes)
 
 
 STORED = {

@@ -1,6 +1,7 @@
 """MaxDiff tables: a row per unit, task and item shown."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,6 @@ from pybnp.families.choice.tables.long import ChoiceLayout, ChoiceTable, prepare
 from pybnp.io.ids import keys, match_levels
 from pybnp.io.read import Data
 from pybnp.population.scale import Scale
-from pybnp.tables.covariates import UnitCovariates
 
 
 @dataclass(frozen=True)
@@ -38,33 +38,16 @@ class ItemLayout(ChoiceLayout):
 
 
 def prepare_items(
-    data: Data,
-    *,
-    unit: str | None,
-    task: str,
-    item: str,
-    best: str,
-    worst: str | None = None,
-    market: str | None = None,
-    unit_covariates: UnitCovariates | None = None,
-    drift: str | None = None,
+    data: Data, unit: str | None, task: str, item: str, best: str, worst: str | None, **reading: Any
 ) -> ChoiceTable:
-    """Check a long table of best and worst picks, and code it for fitting."""
+    """Check and code a long table of best and worst picks. `reading` goes to `prepare_choices`."""
     stated = {"task": task, "item": item, "best": best, "worst": best if worst is None else worst}
     for role, name in stated.items():
         if not isinstance(name, str):
             raise TypeError(f"{role} must be the name of a column, not {name!r}.")
+    formula = f"Q({best!r}) ~ Q({item!r})"
     table = prepare_choices(
-        data,
-        f"Q({best!r}) ~ Q({item!r})",
-        unit=unit,
-        task=task,
-        alternative=item,
-        none=False,
-        worst=worst,
-        market=market,
-        drift=drift,
-        unit_covariates=unit_covariates,
+        data, formula, unit=unit, task=task, alternative=item, none=False, worst=worst, **reading
     )
     (levels,) = table.layout.coding.levels.values()
     items = table.alternatives[match_levels(keys(table.alternatives), levels)].rename("item")
