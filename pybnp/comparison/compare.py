@@ -19,7 +19,7 @@ from pybnp.fit.base import BaseFit, Fit
 from pybnp.fit.observed import Observed
 from pybnp.io.cells import listing
 from pybnp.io.read import Data
-from pybnp.tables.groups import Columns, Groups, Target, find_groups
+from pybnp.tables.groups import Groups, Target, find_groups
 
 Method = Literal["auto", "loo", "kfold"]
 # Pareto k is itself an estimate, so among many points a few exceed its limit by chance.
@@ -82,7 +82,7 @@ def compare(
     fitted = {name: Observed.read(fit, frame, fitted=True) for name, fit in fits.items()}
     check_outcomes(fitted)
     converged = {name: bool(fit.diagnostics.converged) for name, fit in fits.items()}
-    notes = []
+    first, notes = next(iter(fits)), []
 
     if holdout is not None:
         new = read_frame(holdout, list(fits.values()), [columns.unit, columns.market])
@@ -91,10 +91,10 @@ def compare(
             for name, fit in fits.items()
         }
         check_holdout(seen, fitted, new, frame, columns, target)
-        groups, used = _groups(seen, new, columns, target), "holdout"
+        groups, used = find_groups(new, seen[first].rows, columns, target), "holdout"
         scores = {name: held_out(each, groups, seed) for name, each in seen.items()}
     else:
-        groups, used, scores = _groups(fitted, frame, columns, target), "loo", {}
+        groups, used, scores = find_groups(frame, fitted[first].rows, columns, target), "loo", {}
         if len(groups) < 2:
             raise ValueError(f"The data hold one {target}, so none can be left out.")
         count = min(folds, len(groups))
@@ -128,7 +128,7 @@ def compare(
     if pointwise:
         table = pd.DataFrame({name: scores[name].values for name in fits}, groups.labels)
     else:
-        table = _table(fitted, scores, groups, within, used, converged, seed)
+        table = _table(fitted, scores, groups, within, used, converged)
     table.attrs = {"target": target, "method": used, "n": len(groups), "notes": notes + cautions}
     return table
 
@@ -151,12 +151,6 @@ def _check_arguments(
         raise ValueError(f"within must be a number of standard errors, not {within!r}.")
 
 
-def _groups(
-    observed: Mapping[str, Observed], frame: pd.DataFrame, columns: Columns, target: Target
-) -> Groups:
-    return find_groups(frame, next(iter(observed.values())).rows, columns, target)
-
-
 def _failure(name: str, scores: Scores, target: Target) -> str | None:
     """Why these scores should not be used, if so."""
     if scores.unreliable.mean() <= TOLERATED_SHARE:
@@ -177,7 +171,6 @@ def _table(
     within: float,
     used: str,
     converged: Mapping[str, bool],
-    seed: int,
 ) -> pd.DataFrame:
     best = max((each.values for each in scores.values()), key=np.sum)
     rows = {

@@ -16,6 +16,8 @@ def finite_number(value: Any, what: str, *, positive: bool = False) -> float:
     return float(value)
 
 
-def check_whole(value: Any, name: str, least: int) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}.")
+def check_whole(value: Any, name: str, least: int, most: float = math.inf) -> int:
+    if isinstance(value, bool) or not (isinstance(value, Integral) and least <= int(value) <= most):
+        end = "up" if most == math.inf else f"to {most}"
+        raise ValueError(f"{name} must be a whole number from {least} {end}, not {value!r}.")
+    return int(value)

@@ -72,6 +72,8 @@ class Family:
     """Further tables that the commands write, by name: from a fit to one, or to None."""
     unsaved: Mapping[str, str] = field(default_factory=dict)
     """Those of its `tables` that a loaded fit cannot make, with what it lacks."""
+    no_targets: str = ""
+    """Why its fits cannot say what an offer would earn, if they cannot."""
     prior: Callable[[Keys], Callable[..., object]] = field(default=lambda keys: Prior)
     """From a study file's [prior] to the function that takes those keys."""
     preparation: Preparation | None = None

@@ -189,7 +189,7 @@ def shape(values: Floats, name: str) -> Statistics:
     return {(statistic, name): value for statistic, value in named.items()}
 
 
-def unit_means(values: Floats | Bools, unit: Ints) -> Floats:
-    """By unit, for the units that have rows."""
-    counts = np.bincount(unit)
-    return np.bincount(unit, values)[counts > 0] / counts[counts > 0]
+def group_means(values: Floats | Bools, group: Ints) -> Floats:
+    """By unit or stage, for those that have rows."""
+    counts = np.bincount(group)
+    return np.bincount(group, values)[counts > 0] / counts[counts > 0]

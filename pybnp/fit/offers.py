@@ -37,12 +37,9 @@ class Offers:
     """How a family turns rows into money. The defaults suit one with an outcome in each row."""
 
     def __init__(self, fit: "PredictiveFit") -> None:
-        self.fit = fit
-
-    @property
-    def unit(self) -> str | None:
-        """The column of the units' ids."""
-        return self.fit.layout.unit
+        if fit.family.no_targets:
+            raise DataError(fit.family.no_targets)
+        self.fit, self.unit = fit, fit.column("unit")
 
     def frame(self, data: Data, extra: list[str]) -> pd.DataFrame:
         """A table as it was given, with any `extra` columns."""

@@ -1,19 +1,16 @@
 """The chains' label-free draws: traces, densities, autocorrelations and running quantiles."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pybnp.core import arviz_bridge
 from pybnp.core.arguments import check_whole
 from pybnp.core.arrays import Floats
+from pybnp.plots import Axes, Figure
 from pybnp.plots.figures import BLUE, GREY, INK, Names, chosen, colour, finished, panels, short
 from pybnp.results.fitted import Fitted
 from pybnp.results.intervals import bounds
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _CHECKPOINTS = 100
 _MEAN = ("population_mean",)
@@ -32,7 +29,7 @@ class Quantity(NamedTuple):
 
 def plot_trace(
     fit: Fitted, quantities: Names = None, terms: Names = None, *, most: int = 12
-) -> "Figure":
+) -> Figure:
     """Each chain's draws in order. Healthy chains overlap, and neither drift nor stick.
 
     Args:
@@ -59,7 +56,7 @@ def plot_posterior(
     *,
     most: int = 48,
     level: float = 0.95,
-) -> "Figure":
+) -> Figure:
     """Posterior densities, each with its mean and central interval.
 
     The default is the population's means and the shared parameters. See `plot_trace`.
@@ -78,7 +75,7 @@ def plot_posterior(
 
 def plot_autocorrelation(
     fit: Fitted, quantities: Names = None, terms: Names = None, *, most: int = 12, lags: int = 50
-) -> "Figure":
+) -> Figure:
     """Each chain's autocorrelation up to `lags`. The sooner it dies out, the more a draw is worth.
 
     See `plot_trace` for the other arguments.
@@ -102,7 +99,7 @@ def plot_running_quantiles(
     *,
     most: int = 12,
     level: float = 0.95,
-) -> "Figure":
+) -> Figure:
     """Each chain's median and interval over its draws so far. They should level off and agree.
 
     See `plot_trace` for the other arguments.
@@ -121,7 +118,7 @@ def plot_running_quantiles(
 
 def _laid_out(
     fit: Fitted, quantities: Names, terms: Names, most: int, skipped: tuple[str, ...] = _MEAN
-) -> tuple["Figure", list["Axes"], Floats]:
+) -> tuple[Figure, list[Axes], Floats]:
     """A panel for each number to show, and their (chain, draw, panel) draws."""
     check_whole(most, "most", 1)
     variables = dict(fit.to_arviz()["posterior"].data_vars)
@@ -165,7 +162,7 @@ def _title(quantity: Quantity) -> tuple[str, ...]:
     return tuple(filter(None, (*lines, "" if np.isnan(quantity.ess) else figures)))
 
 
-def _chain_colours(axes: "Axes", draws: Floats) -> list[str]:
+def _chain_colours(axes: Axes, draws: Floats) -> list[str]:
     """A colour for each chain, entered in the legend."""
     colours = [colour(chain + 1) for chain in range(len(draws))]
     for chain, ink in enumerate(colours, 1):

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from pybnp.core.labels import Labels
 from pybnp.core.numerics import one_thread
 from pybnp.core.wording import segment_label
 from pybnp.io.ids import positions
+from pybnp.plots import Axes, Figure
 from pybnp.plots.figures import (
     BLUE,
     GREY,
@@ -31,11 +32,6 @@ from pybnp.results.marginals import Marginals, span
 from pybnp.results.mixture import Mixture
 from pybnp.results.segments.grouping import Grouping
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-
 Truth = Callable[[pd.DataFrame], Any]
 
 _GRID, _JOINT_GRID = 240, 56
@@ -54,7 +50,7 @@ def plot_density(
     joint: bool = False,
     labels: Mapping[Any, str] | None = None,
     level: float = 0.95,
-) -> "Figure":
+) -> Figure:
     """The population's density with its band, over the data or the units' posterior means.
 
     Args:
@@ -140,7 +136,7 @@ def _true_label(market: int | None) -> str:
 
 
 def _curve(
-    axes: "Axes",
+    axes: Axes,
     fit: Mixture,
     marginals: Marginals,
     name: str,
@@ -170,7 +166,7 @@ def _curve(
 
 
 def _contours(
-    axes: "Axes",
+    axes: Axes,
     fit: Mixture,
     marginals: Marginals,
     names: list[str],
@@ -203,9 +199,7 @@ def _contours(
         axes.plot([], [], color=ink, ls=dashes, label=label)
 
 
-def _point_masses(
-    fit: Mixture, names: list[str], words: Mapping[str, str], level: float
-) -> "Figure":
+def _point_masses(fit: Mixture, names: list[str], words: Mapping[str, str], level: float) -> Figure:
     """Where segments have no spread, each is a spike as tall as its share."""
     figure, grid = panels([_lines(words[name]) for name in names], sharey=True)
     # Working segments are averages over several points, and the model has no mass there.

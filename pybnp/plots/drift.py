@@ -1,21 +1,19 @@
 """The paths of a population's means over time."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from pybnp.plots import Figure
 from pybnp.plots.figures import GREY, Names, band, chosen, finished, panels
 from pybnp.results.mixture import Mixture
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _FORECAST_POINTS = 25
 
 
 def plot_drift(
     fit: Mixture, terms: Names = None, *, until: Any = None, level: float = 0.95
-) -> "Figure":
+) -> Figure:
     """Each term's population mean over time, with its band and its average over the period.
 
     `until` is a later time, up to which the paths are forecast.

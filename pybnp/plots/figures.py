@@ -1,14 +1,12 @@
 """What all plots share: panels, colours, the choice of terms, and labels that stay plain text."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure, FigureBase
+from pybnp.plots import Axes, Figure, Target
 
 Names = str | Sequence[str] | None
 
@@ -55,7 +53,7 @@ def legend_label(label: object) -> str:
     return f" {text}" if text.startswith("_") else text
 
 
-def new_figure(width: float, height: float, given: "FigureBase | None" = None) -> Any:
+def new_figure(width: float, height: float, given: Target = None) -> Any:
     """An empty figure of this size in inches, unless the user has `given` one to draw in."""
     from pybnp.plots.canvas import Plot
 
@@ -64,7 +62,7 @@ def new_figure(width: float, height: float, given: "FigureBase | None" = None) -
 
 def panels(
     titles: Sequence[object], columns: int = 3, height: float = 2.3, **sharing: Any
-) -> tuple["Figure", list["Axes"]]:
+) -> tuple[Figure, list[Axes]]:
     """A figure with one titled panel for each title, in rows of about `columns`."""
     count = len(titles)
     columns = 2 if count == 4 else min(count, columns + (count > 12))
@@ -84,7 +82,7 @@ def panels(
     return figure, grid[:count]
 
 
-def quiet(axes: "Axes", keep: Sequence[str] = ("left", "bottom")) -> None:
+def quiet(axes: Axes, keep: Sequence[str] = ("left", "bottom")) -> None:
     """Tone the frame down to the sides in `keep`."""
     for side, spine in axes.spines.items():
         spine.set(visible=side in keep, color=PALE)
@@ -93,14 +91,14 @@ def quiet(axes: "Axes", keep: Sequence[str] = ("left", "bottom")) -> None:
     axes.yaxis.get_offset_text().set_fontsize(8)
 
 
-def band(axes: "Axes", curve: pd.DataFrame, level: float) -> None:
+def band(axes: Axes, curve: pd.DataFrame, level: float) -> None:
     """Draw `mean` between `lower` and `upper`, along the index."""
     x, lower, upper = np.asarray(curve.index), curve["lower"], curve["upper"]
     axes.plot(x, curve["mean"].to_numpy(), color=BLUE, lw=1.8, label="Fitted", zorder=3)
     axes.fill_between(x, lower, upper, color=BLUE, alpha=0.22, lw=0, label=f"{100 * level:g}% band")
 
 
-def finished(figure: Any, *, x: str = "", y: str = "", columns: int = 5) -> "Figure":
+def finished(figure: Any, *, x: str = "", y: str = "", columns: int = 5) -> Figure:
     """Label the axes, add one legend for all panels, and make every label plain text."""
     from matplotlib.font_manager import fontManager
     from matplotlib.text import Text

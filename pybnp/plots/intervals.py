@@ -1,22 +1,19 @@
 """Estimates as bars from zero with their intervals, under headings."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from pybnp.plots import Figure
 from pybnp.plots.figures import BLUE, GREY, INK, RED, finished, new_figure, quiet, short
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _ROW_INCHES = 0.235
 
 
 def plot_intervals(
     groups: Mapping[str, pd.DataFrame], axis: str, write: Callable[[float], str]
-) -> "Figure":
+) -> Figure:
     """A bar for each row's `mean`, between `lower` and `upper`. A heading of "" is left out."""
     count = sum(len(rows) + bool(heading) for heading, rows in groups.items())
     figure = new_figure(7.5, 0.8 + _ROW_INCHES * count)

@@ -1,13 +1,14 @@
 """How the markets mix the segments."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pybnp.core.labels import Labels, Noun
 from pybnp.core.wording import segment_label
+from pybnp.plots import Figure, Target
 from pybnp.plots.figures import (
     GREY,
     INK,
@@ -21,16 +22,12 @@ from pybnp.plots.figures import (
 )
 from pybnp.results.mixture import Mixture
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure, FigureBase
-
-
 _NAMED_MARKETS = 80
 
 
 def plot_markets(
-    fit: Mixture, *, labels: Mapping[Any, str] | None = None, figure: "FigureBase | None" = None
-) -> "Figure":
+    fit: Mixture, *, labels: Mapping[Any, str] | None = None, figure: Target = None
+) -> Figure:
     """Each market's mix of segments as one bar, grouped by type where the model has types.
 
     A fit with one peak is drawn with its working segments, as slices of that peak. Up to 80 markets

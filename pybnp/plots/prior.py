@@ -1,16 +1,14 @@
 """What a Dirichlet process looks like before any data."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy import stats
 
+from pybnp.plots import Figure
 from pybnp.plots.figures import BLUE, GREY, INK, RED, finished, new_figure, quiet
 from pybnp.population.dirichlet_process import Seed, draw_dp
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 def plot_prior_draws(
@@ -22,7 +20,7 @@ def plot_prior_draws(
     n: int | None = None,
     draws: int = 15,
     seed: Seed = None,
-) -> "Figure":
+) -> Figure:
     """Random distributions from a Dirichlet process, in a column for each concentration.
 
     The top row has one draw's atoms and weights. The bottom row has every draw's distribution

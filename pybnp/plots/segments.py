@@ -2,12 +2,13 @@
 
 import textwrap
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from pybnp.core.labels import Labels
 from pybnp.core.wording import number, percent, segment_label
+from pybnp.plots import Figure, Target
 from pybnp.plots.figures import (
     BLUE,
     GREY,
@@ -26,10 +27,6 @@ from pybnp.results.intervals import bounds
 from pybnp.results.mixture import Mixture
 from pybnp.results.traits import Trait
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure, FigureBase
-
-
 # Terms share one scale while the smallest would still have a visible bar.
 _SHARED_SCALE_RATIO = 15
 _LETTER_INCHES = 0.075
@@ -41,8 +38,8 @@ def plot_segments(
     *,
     labels: Mapping[Any, str] | None = None,
     level: float = 0.95,
-    figure: "FigureBase | None" = None,
-) -> "Figure":
+    figure: Target = None,
+) -> Figure:
     """Segment profiles: a column for each segment, and in it a bar and an interval for each term.
 
     A choice model's rows are its centred part-worths, with None apart from them.
@@ -125,7 +122,7 @@ def _rows(fit: Mixture, wanted: Names) -> list[Trait]:
     return rows
 
 
-def plot_segment_options(fit: Mixture, most: int = 8, ignore: Any = ()) -> "Figure":
+def plot_segment_options(fit: Mixture, most: int = 8, ignore: Any = ()) -> Figure:
     """`segment_options`, which takes the same arguments, with the suggested number marked."""
     table = fit.segment_options(most, ignore)
     titles = {

@@ -1,7 +1,5 @@
 """How far the population pulls each unit from what its own rows say."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from pybnp.core.arrays import Floats
@@ -9,14 +7,10 @@ from pybnp.core.numerics import expand, one_thread
 from pybnp.inference.gibbs.chain import curvature
 from pybnp.model.likelihood import Likelihood
 from pybnp.model.parameters import Parameters
+from pybnp.plots import Axes, Figure
 from pybnp.plots.figures import BLUE, GREY, RED, Names, chosen, finished, panels
 from pybnp.population.prior import POOLED_SD
 from pybnp.results.mixture import Mixture
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
 
 # An estimate whose standard error is above this share of the vague prior's SD leans on that prior.
 _UNDETERMINED = 0.3
@@ -25,7 +19,7 @@ _NEWTON_STEPS, _HALVINGS = 40, 12
 _TOLERANCE = 1e-4
 
 
-def plot_shrinkage(fit: Mixture, terms: Names = None) -> "Figure":
+def plot_shrinkage(fit: Mixture, terms: Names = None) -> Figure:
     """Each unit's estimate from its own rows alone, against its posterior mean.
 
     A unit on the diagonal kept its own estimate, and one on the level line took the population's.
@@ -55,7 +49,7 @@ def plot_shrinkage(fit: Mixture, terms: Names = None) -> "Figure":
 
 
 def draw_shrinkage(
-    axes: "Axes", own: Floats, shrunken: Floats, centre: float, vague: np.ndarray | None = None
+    axes: Axes, own: Floats, shrunken: Floats, centre: float, vague: np.ndarray | None = None
 ) -> None:
     """Scatter (n,) estimates around the lines of no shrinkage and of complete shrinkage."""
     vague = np.zeros(len(own), dtype=bool) if vague is None else vague

@@ -1,17 +1,13 @@
 """The profit of a mailing against the number of units mailed."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
+from pybnp.plots import Figure
 from pybnp.plots.figures import BLUE, GREY, INK, PALE, finished, panels
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
-
-def plot_targets(table: pd.DataFrame) -> "Figure":
+def plot_targets(table: pd.DataFrame) -> Figure:
     """The curve of a table from `targets`, beside that of mailing as many at random."""
     if "send" not in getattr(table, "attrs", ()) or not (
         np.array_equal(table["mailed"], np.arange(1, len(table) + 1))

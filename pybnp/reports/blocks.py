@@ -2,23 +2,22 @@
 
 import base64
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pybnp.core.wording import number, percent, segment_label
+from pybnp.core.wording import number, segment_label
 from pybnp.io.read import Data
+from pybnp.plots import Figure
 from pybnp.reports.vocabulary import Vocabulary
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 MOST_ROWS = 500
 _OPEN_ROWS = 25
 _INTERVALS_BESIDE = 2
 _DPI, _SCREEN_DPI = 130, 96
+Write = Callable[[float], str] | None
 
 
 class Cell(NamedTuple):
@@ -89,9 +88,9 @@ class Section:
 class Options:
     """What the user asked of a report. Every family's sections receive it."""
 
-    name_units: bool = False
-    profiles: Data | None = None
-    say: Vocabulary = field(default_factory=Vocabulary)
+    name_units: bool
+    profiles: Data | None
+    say: Vocabulary
     products: Data | None = None
     price: str | None = None
     leads: Data | None = None
@@ -124,7 +123,7 @@ class Words(NamedTuple):
         )
 
 
-def picture(figure: "Figure", caption: str) -> Picture:
+def picture(figure: Figure, caption: str) -> Picture:
     """One of pybnp's plots, inline."""
     png = figure.png(_DPI)  # type: ignore[attr-defined]
     return Picture(
@@ -175,10 +174,10 @@ def _spread_out(columns: Mapping[str, Sequence[Cell | str]]) -> tuple[list[str],
     return heads, values
 
 
-def estimates(frame: pd.DataFrame, write: Callable[[float], str] | None = None) -> list[Cell]:
-    """Each row's `mean`, with `lower` and `upper` as small print and to the same decimals."""
+def estimates(frame: pd.DataFrame, write: Write = None, column: str = "mean") -> list[Cell]:
+    """Each row's `column`, with `lower` and `upper` as small print and to the same decimals."""
     cells = []
-    for values in frame[["mean", "lower", "upper"]].to_numpy()[:MOST_ROWS]:
+    for values in frame[[column, "lower", "upper"]].to_numpy()[:MOST_ROWS]:
         if np.isnan(values).any():
             cells.append(Cell(""))
             continue
@@ -192,22 +191,13 @@ def estimates(frame: pd.DataFrame, write: Callable[[float], str] | None = None) 
     return cells
 
 
-def within(row: pd.Series, write: Callable[[float], str] | None = None) -> str:
+def within(row: pd.Series, write: Write = None) -> str:
     """A row's `mean` for a sentence, as in "31% (28% to 34%)"."""
     (cell,) = estimates(row[["mean", "lower", "upper"]].to_frame().T.astype(float), write)
     return f"{cell.value} ({cell.small})" if cell.small else cell.value
 
 
-def shares(frame: pd.DataFrame, name: str, decimals: int = 0) -> list[Cell]:
-    """The column `name` as percentages, between `name_lower` and `name_upper`."""
-    columns = frame[[name, f"{name}_lower", f"{name}_upper"]]
-    renamed = columns.set_axis(["mean", "lower", "upper"], axis=1)
-    return estimates(renamed, lambda share: percent(share, decimals))
-
-
-def by_segment(
-    frame: pd.DataFrame, write: Callable[[float], str] | None = None
-) -> dict[str, list[Cell]]:
+def by_segment(frame: pd.DataFrame, write: Write = None) -> dict[str, list[Cell]]:
     """A column of estimates for each segment, from a table whose index starts with the segment."""
     groups: Any = frame.groupby(level=0, sort=False)
     return {segment_label(segment): estimates(own, write) for segment, own in groups}

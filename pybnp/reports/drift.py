@@ -25,7 +25,7 @@ def drift(fit: Mixture, say: Vocabulary) -> Section:
     columns: dict[str, list[Cell] | list[str]] = {
         "At the start": [number(x) for x in changes["first"]],
         "At the end": [number(x) for x in changes["last"]],
-        "Change": estimates(changes.rename(columns={"change": "mean"})),
+        "Change": estimates(changes, column="change"),
     }
     shown = changes["moved"].sort_values(ascending=False, kind="stable").index[:_PANELS]
     figure = plot_drift(fit, [term for term in changes.index if term in shown])

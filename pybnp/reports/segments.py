@@ -19,7 +19,6 @@ from pybnp.reports.blocks import (
     by_segment,
     estimates,
     picture,
-    shares,
     table,
 )
 from pybnp.reports.vocabulary import Vocabulary, capital
@@ -28,7 +27,7 @@ from pybnp.results.mixture import Mixture
 
 
 def segments(
-    whole: Mixture, words: Words, say: Vocabulary, profiles: Data | None = None
+    whole: Mixture, words: Words, say: Vocabulary, profiles: Data | None, with_means: bool = True
 ) -> Section:
     """How many segments there are, how large, what sets them apart, and who is in them."""
     fit = whole.sliced
@@ -42,7 +41,7 @@ def segments(
     who += [_membership(fit, say)] if fit.units.segment_covariate_names else []
     members = fit.memberships().groupby("segment")["probability"]
     columns: dict[str, list[Cell] | list[str]] = {
-        "Share": estimates(sizes.rename(columns={"share": "mean"}), percent),
+        "Share": estimates(sizes, percent, "share"),
         capital(say.unit.many): [
             f"{n:,}" for n in members.size().reindex(sizes.index, fill_value=0)
         ],
@@ -63,7 +62,7 @@ def segments(
         f"{len(sizes)} segments{', which the data do not settle' * unsettled}. The largest holds "
         f"{percent(sizes['share'].iloc[0])} of them: {line[0].lower()}{line[1:]}."
     )
-    means = by_segment(fit.segment_coefficients())
+    title, means = "Segment means, with their intervals", by_segment(fit.segment_coefficients())
     return Section(
         "Segments",
         [
@@ -72,7 +71,7 @@ def segments(
             Facts(lines),
             picture(plot_segments(fit, labels=say.labels.given), words.bars),
             table("Sizes", pd.Index(map(segment_label, sizes.index)), columns, note),
-            table("Segment means, with their intervals", fit.all_terms, means, folded=True),
+            *[table(title, fit.all_terms, means, folded=True)] * with_means,
             *who,
         ],
         [finding],
@@ -103,11 +102,7 @@ def _membership(fit: Mixture, say: Vocabulary) -> Block:
     traits = points.index.unique("covariate").map(
         lambda name: _level_words(name.replace("[T.", "["), say)
     )
-    columns = {
-        segment_label(name): estimates(points[points.index.get_level_values("segment") == name])
-        for name in fit.segmentation.names
-    }
-    return table("What makes a segment likelier", traits, columns, note)
+    return table("What makes a segment likelier", traits, by_segment(points.swaplevel()), note)
 
 
 def _profiles(fit: Mixture, units: Data, say: Vocabulary) -> Block:
@@ -146,7 +141,11 @@ def markets(whole: Mixture, say: Vocabulary) -> Section:
     each, blocks = fit.markets(), list[Block]()
 
     def mix(frame: pd.DataFrame) -> dict[str, list[Cell]]:
-        return {segment_label(s): shares(frame, f"segment_{s}") for s in fit.segmentation.names}
+        cells = {}
+        for name, own in zip(fit.segmentation.names, fit.segmentation.columns, strict=True):
+            ends = frame.assign(lower=frame[f"{own}_lower"], upper=frame[f"{own}_upper"])
+            cells[segment_label(name)] = estimates(ends, percent, own)
+        return cells
 
     # The largest come first, since a very long table is cut.
     order = np.argsort(-sizes, kind="stable")

@@ -63,15 +63,14 @@ def open_median(draws: Floats) -> Floats:
         return np.nanquantile(draws, 0.5, axis=0, method="inverted_cdf")
 
 
-def in_given_order(frame: pd.DataFrame) -> pd.DataFrame:
-    """The same table, with each index level in order of appearance and not of the alphabet.
+def ordered_index(labels: Iterable[Any], names: list[Any]) -> pd.MultiIndex:
+    """These tuples, with each level in order of appearance and not of the alphabet.
 
     pandas then knows that the rows are grouped, and picks them by several labels without a warning.
     """
-    names = frame.index.names
-    labels = map(frame.index.get_level_values, range(len(names)))
-    codes, levels = zip(*(own.factorize() for own in labels), strict=True)
-    return frame.set_axis(pd.MultiIndex(levels, codes, names=names))
+    columns = (pd.Index(own).factorize() for own in zip(*labels, strict=True))
+    codes, levels = zip(*columns, strict=True)
+    return pd.MultiIndex(levels, codes, names=names)
 
 
 def product_index(outer: Iterable[Any], inner: Iterable[Any], names: list[Any]) -> pd.MultiIndex:

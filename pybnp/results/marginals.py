@@ -7,6 +7,7 @@ import numpy as np
 from pybnp.core.arrays import Floats
 from pybnp.inference.sampling import Posterior
 from pybnp.population.normal import covariances_of
+from pybnp.results.segments.partition import spaced
 from pybnp.results.weighting import Weighting
 from pybnp.tables.units import Units
 
@@ -20,14 +21,10 @@ class Marginals:
 
     def __init__(self, posterior: Posterior, units: Units) -> None:
         self._posterior, self._units = posterior, units
-        count = len(posterior.draws)
-        self.draws = np.unique(np.linspace(0, count - 1, _DRAWS).astype(int))
-        weights, covariances = [], []
-        for draw in self.draws:
-            state = posterior.draws[draw]
-            weights.append(state.market_weights())
-            covariances.append(covariances_of(state.roots))
-        self._weights, self._covariances = np.array(weights), np.array(covariances)
+        self.draws = spaced(len(posterior.draws), _DRAWS)
+        self._weights = np.array([posterior.draws[at].market_weights() for at in self.draws])
+        roots = posterior.draws.arrays["roots"][self.draws]
+        self._covariances = np.array([covariances_of(own) for own in roots])
         self._means = posterior.draws.arrays["means"][self.draws]
         if units.weights is not None:
             self._reweigh(Weighting(posterior, units))

@@ -1,6 +1,7 @@
 """A posterior's segments and market types, as tables."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -23,21 +24,19 @@ from pybnp.tables.units import Units
 SegmentNames = Sequence[str] | Mapping[Any, str]
 
 
+@dataclass(eq=False)
 class Segmentation:
     """Lays a grouping out for people."""
 
-    def __init__(
-        self,
-        posterior: Posterior,
-        units: Units,
-        probes: Probes,
-        grouper: Grouper,
-        grouping: Grouping,
-        weighting: Weighting | None = None,
-    ) -> None:
-        self._weighting = weighting
-        self._posterior, self._units, self._probes = posterior, units, probes
-        self._grouper, self._grouping, self.working = grouper, grouping, grouping.working
+    _posterior: Posterior
+    _units: Units
+    _probes: Probes
+    _grouper: Grouper
+    _grouping: Grouping
+    _weighting: Weighting | None
+
+    def __post_init__(self) -> None:
+        grouping, self.working = self._grouping, self._grouping.working
         self.found = (grouping.working or grouping.peaks).segments
         if grouping.merged:
             self.found = self.found.merged()

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from numbers import Integral
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
 
+from pybnp.core.arguments import check_whole
 from pybnp.core.errors import warn_user
 from pybnp.core.labels import Labels
 from pybnp.inference.sampling import Posterior
@@ -277,13 +277,7 @@ class Segmented(Fitted):
         return self.grouper.search(ignored)
 
     def _count(self, name: str, value: Any, least: int) -> int:
-        most = min(MOST_SEGMENTS, max(len(self.units.ids), least))
-        whole = isinstance(value, Integral) and not isinstance(value, bool | np.bool_)
-        if not whole or not least <= int(value) <= most:
-            raise ValueError(
-                f"{name} must be a whole number from {least} to {most}, not {value!r}."
-            )
-        return int(value)
+        return check_whole(value, name, least, min(MOST_SEGMENTS, max(len(self.units.ids), least)))
 
     def with_grouping(self, grouping: Grouping) -> Self:
         """A copy that shares the draws, and shows these segments."""

@@ -14,6 +14,7 @@ import pandas as pd
 from pybnp.core.arrays import Floats, Ints
 from pybnp.core.numerics import one_thread, sum_by_group
 from pybnp.inference.sampling import Posterior
+from pybnp.model.curvature import definite
 from pybnp.results.segments.behaviour import unit_draws
 from pybnp.tables.units import Units
 
@@ -125,8 +126,7 @@ class Weighting:
                 change += sign * (offsets * shares) @ offsets.T
         change = self._posterior.scale.covariance_to_user(change / len(self._posterior.draws))
         # Where the weights leave next to no spread, chance may take the sum just below none.
-        values, vectors = np.linalg.eigh(plain_covariance + change)
-        return vectors * values.clip(0) @ vectors.T
+        return definite(plain_covariance + change)
 
     def shares(self, shares: Floats, groups: Groups) -> Floats:
         """Groups' (d, g) shares, from their unweighted ones. Group g holds what is left."""

@@ -142,6 +142,12 @@ def learn_coding(
     return (_with_tested(coding, cells) if for_choices else coding), result
 
 
+def codes_among(cells: Cells, name: str, levels: Sequence[str]) -> Ints:
+    """Each row's place among these levels, or -1."""
+    codes, labels = cells.labels(name)
+    return match_levels(levels, keys(labels))[codes]
+
+
 def spelling_notes(coding: Coding, cells: Cells) -> tuple[str, ...]:
     """A note for each factor in which several spellings were taken as one level."""
     notes = []
@@ -179,9 +185,8 @@ def _with_tested(coding: Coding, cells: Cells) -> Coding:
     for name in coding.columns:
         values: Any
         if name in factors or not cells.holds_numbers(name):
-            found, labels = cells.labels(name)
             tested[name] = list(factors.get(name) or keys(cells.levels(name)[1]))
-            values = codes = match_levels(tested[name], keys(labels))[found]
+            values = codes = codes_among(cells, name, tested[name])
         else:
             hidden = cells.not_shown(name)
             values, shown = np.zeros(len(cells)), cells.take(~hidden).numbers(name)

@@ -1,4 +1,4 @@
-"""An order for rows that have no id of their own."""
+"""An order for rows that have no id of their own, and runs of rows."""
 
 from collections.abc import Iterable
 
@@ -26,3 +26,9 @@ def content_order(columns: Iterable[Floats | Ints], count: int) -> Ints:
         still = np.bincount(run)[run] > 1
         tied, run = tied[still], run[still]
     return order
+
+
+def runs(lengths: Ints, starts: Ints | int = 0) -> tuple[Ints, Ints]:
+    """Ranges of these lengths, end to end: which range each entry is of, and its value."""
+    owner = np.repeat(np.arange(len(lengths)), lengths)
+    return owner, np.arange(len(owner)) + (starts - np.cumsum(lengths) + lengths)[owner]

@@ -144,6 +144,12 @@ def code_units(cells: Cells, unit: str | None) -> tuple[Ints, pd.Index]:
     return np.zeros(len(cells), dtype=np.intp), pd.Index([None], name=unit)
 
 
+def code_or_pool(cells: Cells, unit: str | None) -> tuple[Ints, pd.Index]:
+    """`code_units`, but a model without units has one, which new data belongs to as well."""
+    row_unit, ids = code_units(cells, unit)
+    return row_unit, pd.Index(["all"], name="unit") if unit is None else ids
+
+
 def _markets(
     cells: Cells, row_unit: Ints, count: int, name: str | None, fitted: Sequence[str]
 ) -> tuple[Ints, pd.Index]:

@@ -10,12 +10,16 @@ import numpy as np
 import pandas as pd
 
 from pybnp.core.arrays import Floats, Ints
+from pybnp.core.errors import DataError
 from pybnp.core.numerics import one_thread
 from pybnp.families.choice.tables.long import ChoiceTable
 from pybnp.families.choice.tables.turns import log_chances, random_utilities, simulate_turns
 from pybnp.fit.integration.integrals import thinned
 from pybnp.fit.predictive import PredictiveFit
+from pybnp.io.read import Data
+from pybnp.results.intervals import tails
 from pybnp.results.new_units import History, market_codes
+from pybnp.tables.order import runs
 
 _DRAWS = 100
 _RANDOM_RESPONDENTS, _FEWEST_IN_A_BAND = 2000, 300
@@ -23,10 +27,30 @@ _RANDOM_RESPONDENTS, _FEWEST_IN_A_BAND = 2000, 300
 _BAND_RATIO = 1.15
 
 
-def respondent_fit(fit: PredictiveFit, table: ChoiceTable, level: float) -> pd.DataFrame:
-    """As the fit's method of this name, for a prepared table."""
-    if not 0 < level < 1:
-        raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+def respondent_fit(
+    fit: PredictiveFit,
+    data: Data | None = None,
+    *,
+    level: float = 0.95,
+    unit_covariates: Data | None = None,
+) -> pd.DataFrame:
+    """By respondent: how well the model fits their answers, and how well it fits random ones.
+
+    `root_likelihood` is the geometric mean of the probabilities of a respondent's answers,
+    under coefficients that are fitted to them. `chance` is what guessing would give. Random
+    answers to as many tasks typically reach `random`, and stay below `cutoff` with probability
+    `level`. A respondent who does no better than that is `flagged`.
+
+    `data` is the fitted table by default, which a loaded fit does not hold. It may also hold
+    new respondents, whose covariates can come in `unit_covariates`.
+    """
+    if data is not None:
+        table = fit.layout.read(data, outcomes=True, unit_covariates=unit_covariates)
+    elif fit.study is None:
+        raise DataError("A loaded fit does not hold its data. Pass the answers as data=.")
+    else:
+        table = fit.study.table
+    tails(level)
     rng, tasks = np.random.default_rng(fit.posterior.seed), np.bincount(table.task_unit)
     band = np.unique(np.log(tasks) // np.log(_BAND_RATIO), return_inverse=True)[1]
     each = max(_RANDOM_RESPONDENTS // (band.max() + 1), _FEWEST_IN_A_BAND)
@@ -65,14 +89,14 @@ def _gains(fit: PredictiveFit, table: ChoiceTable) -> Floats:
 def _random_copies(table: ChoiceTable, units: Ints, rng: np.random.Generator) -> ChoiceTable:
     """A table in which a new unit answers each of these units' tasks at random."""
     counts = np.bincount(table.task_unit)
-    tasks = _runs((counts.cumsum() - counts)[units], counts[units])
+    task_unit, tasks = runs(counts[units], (counts.cumsum() - counts)[units])
     sizes = np.diff(table.task_start)[tasks]
-    rows = _runs(table.task_start[tasks], sizes)
+    rows = runs(sizes, table.task_start[tasks])[1]
     copies = replace(
         table,
         design=table.design[rows],
         task_start=np.append(0, sizes.cumsum()),
-        task_unit=np.repeat(np.arange(len(units)), counts[units]),
+        task_unit=task_unit,
         alternative=table.alternative[rows],
         source_row=table.source_row[rows],
         units=table.units.take(units),
@@ -80,8 +104,3 @@ def _random_copies(table: ChoiceTable, units: Ints, rng: np.random.Generator) ->
         turn=table.turn[rows] if len(table.turn) else table.turn,
     )
     return copies.answered(simulate_turns(copies, random_utilities(copies), rng))
-
-
-def _runs(starts: Ints, lengths: Ints) -> Ints:
-    """The ranges of these starts and lengths, end to end."""
-    return np.repeat(starts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())

@@ -19,7 +19,6 @@ from pybnp.families.choice.conjoint.simulator import DRAWS, Simulator
 from pybnp.families.choice.conjoint.traits import partworth_traits
 from pybnp.families.choice.conjoint.willingness import willingness_to_pay
 from pybnp.families.choice.likelihoods.augmented_probit import AugmentedProbit
-from pybnp.families.choice.likelihoods.brand_errors import BrandErrors
 from pybnp.families.choice.likelihoods.exploded import logit_of
 from pybnp.families.choice.likelihoods.logit import typical_ranges
 from pybnp.families.choice.likelihoods.multinomial_probit import MultinomialProbit
@@ -190,7 +189,7 @@ class MultinomialProbitFit(ChoiceFit):
         kind: type[MultinomialProbit] = MultinomialProbit,
     ) -> MultinomialProbit:
         tasks = (table.task_start, table.task_unit, table.chosen)
-        return kind(timed_design(table), *tasks, table.brand, _errors(table.layout), scale)
+        return kind(timed_design(table), *tasks, table.brand, table.layout.errors, scale)
 
     @classmethod
     def sampled_likelihood(cls, table: BrandTable, scale: Scale) -> Likelihood:
@@ -208,7 +207,7 @@ class MultinomialProbitFit(ChoiceFit):
         names the row whose variance is 1 instead. Without None only differences are identified, so
         each error is taken less the first brand's. `["mean"].unstack()` gives the matrix.
         """
-        covariances, labels = self._covariances(), _errors(self.layout).identified
+        covariances, labels = self._covariances(), self.layout.errors.identified
         if reference is not None:
             if key(reference) not in labels:
                 raise ValueError(f"reference must be one of {list(labels)}, not {reference!r}.")
@@ -227,15 +226,11 @@ class MultinomialProbitFit(ChoiceFit):
         return [*super()._own_sections(options), errors]
 
     def _covariances(self) -> Floats:
-        return _errors(self.layout).covariance(self.posterior.draws.parameters["error_covariance"])
+        return self.layout.errors.covariance(self.posterior.draws.parameters["error_covariance"])
 
     def _by_pair(self, matrices: Floats, level: float) -> pd.DataFrame:
-        labels = _errors(self.layout).identified
+        labels = self.layout.errors.identified
         return describe(matrices, product_index(labels, labels, ["brand", "other"]), level)
-
-
-def _errors(layout: BrandLayout) -> BrandErrors:
-    return BrandErrors(tuple(layout.brands), layout.columns.none_label is not None, layout.repeats)
 
 
 @FitFunction

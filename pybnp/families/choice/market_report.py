@@ -15,6 +15,7 @@ from pybnp.families.choice.report import dummy_sets
 from pybnp.families.choice.typical import typical_products
 from pybnp.io.cells import NOT_SHOWN
 from pybnp.io.ids import key
+from pybnp.plots import Figure
 from pybnp.plots.figures import GREY, band, finished, panels
 from pybnp.reports.blocks import (
     Block,
@@ -30,8 +31,6 @@ from pybnp.reports.blocks import (
 from pybnp.reports.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from pybnp.families.choice.fit import ChoiceFit
 
 # Prices take a scenario for each point, so they get fewer draws and only the leading products.
@@ -181,7 +180,7 @@ def _elasticities(
 
 def _plot_curves(
     curves: dict[Any, pd.DataFrame], prices: Any, price: str, say: Vocabulary
-) -> "Figure":
+) -> Figure:
     figure, grid = panels([say(name) for name in curves], height=2.1, sharey=True)
     for axes, curve, now in zip(grid, curves.values(), prices, strict=True):
         band(axes, curve, 0.95)

@@ -6,7 +6,7 @@ import numpy as np
 
 from pybnp.core.arrays import Floats, Ints
 from pybnp.families.choice.tables.turns import simulate_turns
-from pybnp.fit.observed import Generator, Mixed, Statistics, unit_means
+from pybnp.fit.observed import Generator, Mixed, Statistics, group_means
 from pybnp.io.ids import keys
 from pybnp.model.parameters import Parameters
 
@@ -78,10 +78,10 @@ class Choices(Mixed):
             found["loyalty", ""] = float(same @ (same - 1) / (tasks @ (tasks - 1)))
             if has_none:
                 found["units always None", ""] = float(
-                    np.mean(unit_means(picked == len(labels) - 1, unit) == 1)
+                    np.mean(group_means(picked == len(labels) - 1, unit) == 1)
                 )
             for term, values in zip(
                 table.terms[:_MOST_TERMS], table.design[chosen].T, strict=False
             ):
-                found["between-unit SD of chosen", term] = unit_means(values, unit).std()
+                found["between-unit SD of chosen", term] = group_means(values, unit).std()
         return found

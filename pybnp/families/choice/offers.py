@@ -18,10 +18,6 @@ from pybnp.io.read import Data, as_frame
 class ChoiceOffers(Offers):
     """A sale is a choice. Without a unit column, each task is a recipient."""
 
-    @property
-    def unit(self) -> str | None:
-        return self.fit.layout.columns.unit
-
     def frame(self, data: Data, extra: list[str]) -> pd.DataFrame:
         layout = self.fit.layout
         columns = layout.columns

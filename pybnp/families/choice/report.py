@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -12,6 +12,7 @@ from pybnp.core.wording import number, percent
 from pybnp.families.choice.conjoint.attributes import Attributes
 from pybnp.families.choice.conjoint.partworths import importances, partworths
 from pybnp.fit.base import Fit
+from pybnp.plots import Figure
 from pybnp.plots.intervals import plot_intervals
 from pybnp.reports.blocks import (
     Block,
@@ -24,9 +25,6 @@ from pybnp.reports.blocks import (
     table,
 )
 from pybnp.reports.vocabulary import Vocabulary, listed
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _MOST_BARS = 70
 _LONG_NUMBER = re.compile(r"-?\d+\.\d{7,}")
@@ -43,7 +41,7 @@ def plot_partworths(
     attributes: Attributes | None = None,
     labels: Mapping[Any, str] | None = None,
     level: float = 0.95,
-) -> "Figure":
+) -> Figure:
     """Bars of `partworths` under their attributes, without interactions and None.
 
     `labels` maps the names of columns and levels to the words to show.

@@ -13,10 +13,11 @@ from pybnp.families.funnel.forecast import Draw, Forecast
 from pybnp.families.funnel.landmarks import LandmarkModel
 from pybnp.families.funnel.tables.leads import LeadLayout, LeadTable
 from pybnp.families.funnel.tables.stand_ins import design_with_stand_ins, unknown_cells
+from pybnp.fit.observed import group_means
 from pybnp.io.cells import Cells, listing, missing_column
 from pybnp.io.ids import keys
 from pybnp.population.scale import Scale
-from pybnp.results.intervals import describe, in_given_order
+from pybnp.results.intervals import describe, ordered_index
 from pybnp.tables.expressions import parse_expression
 
 ASSOCIATION = (
@@ -96,12 +97,6 @@ def _design_with(cells: Cells, layout: LeadLayout, column: str, values: object) 
     return design_with_stand_ins(layout.coding, layout.typical, Cells.of(frame))[0]
 
 
-def stage_means(table: LeadTable, values: Floats) -> Floats:
-    """The mean over each stage's rows, for the stages that have any."""
-    counts = np.bincount(table.row_stage)
-    return np.bincount(table.row_stage, values)[counts > 0] / counts[counts > 0]
-
-
 def stages_present(table: LeadTable) -> pd.Index:
     return table.stages[np.unique(table.row_stage)].rename("stage")
 
@@ -119,7 +114,10 @@ def average_changes(
     pairs = [(_digest(change.before), _digest(change.after)) for change in changes]
     averages = []
     for draw in draws:
-        means = {name: stage_means(table, measure(own, draw)) for name, own in forecasts.items()}
+        means = {
+            name: group_means(measure(own, draw), table.row_stage)
+            for name, own in forecasts.items()
+        }
         averages.append([means[after] - means[before] for before, after in pairs])
     return np.array(averages).transpose(0, 2, 1)
 
@@ -139,7 +137,7 @@ def since_entry_changes(
     for draw, *shifts in zip(draws, *streams, strict=False):
         curves = forecast.curves(draw)
         before, *after = (replace(curves, shifts=own).chance(age, horizon) for own in shifts)
-        averages.append([stage_means(table, own - before) for own in after])
+        averages.append([group_means(own - before, table.row_stage) for own in after])
     return np.array(averages).transpose(0, 2, 1)
 
 
@@ -154,11 +152,8 @@ def association_table(
 
     A change starts with its column and its label. It has no row in a stage that cannot measure it.
     """
-    index = pd.MultiIndex.from_tuples(
-        [(stage, *change[:2]) for stage in stages_present(table) for change in changes],
-        names=["stage", "activity", "change"],
-    )
-    frame = in_given_order(describe(draws, index, level))
+    labels = [(stage, *change[:2]) for stage in stages_present(table) for change in changes]
+    frame = describe(draws, ordered_index(labels, ["stage", "activity", "change"]), level)
     for at, (name, values) in enumerate((leading or {}).items()):
         frame.insert(at, name, np.broadcast_to(values, draws.shape[1:]).ravel())
     frame["probability_positive"] = (draws > 0).mean(axis=0).ravel()

@@ -26,7 +26,7 @@ from pybnp.families.funnel.tables.leads import LeadLayout, LeadTable
 from pybnp.families.funnel.tables.spells import later_events_notes, own_date
 from pybnp.families.funnel.tables.stand_ins import amounts_or_median
 from pybnp.fit.family import Family
-from pybnp.fit.offers import Offers
+from pybnp.fit.observed import group_means
 from pybnp.fit.predictive import PredictiveFit
 from pybnp.inference.sampling import Posterior
 from pybnp.io.cells import Cells
@@ -35,22 +35,11 @@ from pybnp.io.read import Data
 from pybnp.population.scale import Scale
 from pybnp.reports.blocks import Options, Section, Words
 from pybnp.reports.vocabulary import Vocabulary
-from pybnp.results.intervals import describe, in_given_order
+from pybnp.results.intervals import describe, ordered_index
 from pybnp.results.segments.probes import Probes, joined, of_means, of_probits, rows_like
 from pybnp.tables.term_words import term_words
 
 _AVERAGE_DRAWS = 400
-
-
-class NoOffers(Offers):
-    """Why a funnel has no `targets`."""
-
-    def __init__(self, fit: PredictiveFit) -> None:
-        raise DataError(
-            "A funnel has no targets, since leads and sellers choose their own activities and the "
-            "fit cannot say what one causes. call_list() ranks the open leads, and returns() gives "
-            "the return that goes with each activity."
-        )
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -72,10 +61,12 @@ class FunnelFit(PredictiveFit):
         tables=("stage_coefficients", "call_list"),
         unsaved={"call_list": "leads"},
         preparation=Exports(),
+        no_targets="A funnel has no targets, since leads and sellers choose their own activities "
+        "and the fit cannot say what one causes. call_list() ranks the open leads, and returns() "
+        "gives the return that goes with each activity.",
     )
     words = Words.raising("the chance of moving on, or the time that it takes", unit="account")
     report_options = ("profiles", "leads", "value")
-    offers = NoOffers
     _pinned = False
 
     layout: LeadLayout
@@ -218,10 +209,10 @@ class FunnelFit(PredictiveFit):
         forecast, figures = Forecast(table, self.posterior.scale), []
         for curves in map(forecast.curves, self._draws(table)):
             chance = curves.chance(0, np.inf)
-            share = activities.stage_means(table, chance)
+            share = group_means(chance, table.row_stage)
             days = curves.days_at(0.0)
             time = days if curves.hurdle else np.log(days + 1e-300)
-            time = activities.stage_means(table, chance * time) / share
+            time = group_means(chance * time, table.row_stage) / share
             figures.append(np.column_stack([share, time if curves.hurdle else np.exp(time)]))
         names = pd.Index(["share", "median_days"], name="quantity")
         index = pd.MultiIndex.from_product([activities.stages_present(table), names])
@@ -236,10 +227,9 @@ class FunnelFit(PredictiveFit):
         if by_segment:
             labels = [(name, *label) for name in self.segmentation.names for label in labels]
         frame = self.segment_coefficients(level) if by_segment else self.coefficients(level)
-        index = pd.MultiIndex.from_tuples(
-            labels, names=["segment"] * by_segment + ["stage", "part", "term"]
+        return frame.set_axis(
+            ordered_index(labels, ["segment"] * by_segment + ["stage", "part", "term"])
         )
-        return in_given_order(frame.set_axis(index))
 
     def moving_on(
         self,

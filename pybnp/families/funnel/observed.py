@@ -8,7 +8,7 @@ import numpy as np
 from pybnp.core.arrays import Bools, Floats, Ints
 from pybnp.families.funnel.forecast import Forecast
 from pybnp.families.funnel.likelihoods.funnel import Funnel
-from pybnp.fit.observed import Generator, Mixed, Statistics, unit_means
+from pybnp.fit.observed import Generator, Mixed, Statistics, group_means
 from pybnp.io.ids import keys
 from pybnp.model.parameters import Parameters
 
@@ -50,6 +50,6 @@ class Moves(Mixed):
             quantiles = np.quantile(times, [0.5, 0.9]) if len(times) else [np.nan, np.nan]
             found["median days", stage], found["90% quantile of days", stage] = quantiles
             if np.ptp(unit):
-                shares = unit_means(moved[within], unit)
+                shares = group_means(moved[within], unit)
                 found["between-unit SD of share moved", stage] = shares.std()
         return found

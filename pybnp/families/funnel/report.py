@@ -13,6 +13,7 @@ from pybnp.core.labels import Noun
 from pybnp.core.wording import number, percent
 from pybnp.families.funnel.activities import ASSOCIATION
 from pybnp.families.funnel.tables.leads import LeadTable
+from pybnp.plots import Figure
 from pybnp.plots.figures import BLUE, INK, PALE, colour, finished, new_figure, quiet, short
 from pybnp.plots.intervals import plot_intervals
 from pybnp.reports.blocks import (
@@ -28,8 +29,6 @@ from pybnp.reports.blocks import (
 from pybnp.reports.vocabulary import Vocabulary, capital
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from pybnp.families.funnel.fit import FunnelFit
 
 # Averages over leads are taken on a sample of about this many rows, which keeps a report quick.
@@ -99,7 +98,7 @@ def _funnel(
     share, days = (
         pd.DataFrame(stages.xs(name, level="quantity")) for name in ("share", "median_days")
     )
-    ways = {"Moved on": leads.moved, "Open": ~leads.moved & ~leads.lost, "Lost": leads.lost}
+    ways = {"Moved on": leads.moved, "Open": leads.is_open, "Lost": leads.lost}
     counts = pd.DataFrame(ways).groupby(leads.row_stage).sum().set_axis(share.index)
     entered = counts.sum(axis=1)
     columns: dict[str, Any] = {"Entered": [f"{n:,}" for n in entered]}
@@ -127,7 +126,7 @@ def _time(days: pd.DataFrame) -> Any:
     return cell._replace(value=f"{cell.value} {name}")
 
 
-def _plot_funnel(counts: pd.DataFrame, say: Vocabulary) -> "Figure":
+def _plot_funnel(counts: pd.DataFrame, say: Vocabulary) -> Figure:
     figure = new_figure(7.5, 0.75 + 0.42 * len(counts))
     axes, places, before = figure.subplots(), np.arange(len(counts)), np.zeros(len(counts))
     for name, ink in zip(counts, (BLUE, colour(2), PALE), strict=True):
@@ -155,7 +154,7 @@ def _moving(fit: "FunnelFit", note: str, lead: Noun, say: Vocabulary) -> Section
         )
         tables.append(table("Activities", chance.index, columns, text, folded=True))
         parts["before entering"] = chance
-    waiting = leads.row_stage[~leads.moved & ~leads.lost & (leads.age > 0)]
+    waiting = leads.row_stage[leads.is_open & (leads.age > 0)]
     if fit.landmarks is not None and fit.landmarks.fitted[waiting].any():
         chance = _in_words(fit.moving_on(since_entry=True), say)
         text = f"What goes with one more of each, for the stage's average open {lead.one}. {note}"
@@ -218,10 +217,7 @@ def _wins(fit: "FunnelFit", value: str | None, lead: Noun, say: Vocabulary) -> S
     leads = fit.study.table
     if (leads.moved | leads.lost).all():
         return Section("Expected wins", [])
-
-    def whole(amount: float) -> str:
-        return f"{amount:,.0f}"
-
+    whole = "{:,.0f}".format
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         wins = fit.expected_wins()
         worth = None if value is None else fit.expected_wins(value=value)
@@ -261,7 +257,7 @@ def _with_fewer_leads(fit: "FunnelFit") -> tuple["FunnelFit", str]:
     chances = _FUNNEL_ROWS / len(leads.stages) / np.bincount(leads.row_stage)[leads.row_stage]
     kept = np.random.default_rng(fit.posterior.seed).random(len(chances)) < chances
     # Activity since the entry is averaged over open leads, who may be few.
-    waiting = ~leads.moved & ~leads.lost
+    waiting = leads.is_open
     for stage in np.setdiff1d(leads.row_stage[waiting], leads.row_stage[waiting & kept]):
         kept[np.flatnonzero(waiting & (leads.row_stage == stage))[0]] = True
     fewer = _holding(fit, leads.take(kept), fit.study.arguments["data"])

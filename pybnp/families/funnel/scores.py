@@ -13,7 +13,7 @@ from pybnp.families.funnel.fit import FunnelFit
 from pybnp.families.funnel.outlook import ALL_STAGES
 from pybnp.plots.figures import PALE, colour, finished, panels
 from pybnp.results.fitted import as_text
-from pybnp.results.intervals import in_given_order
+from pybnp.results.intervals import ordered_index
 
 Leads = Literal["all", "new", "waiting"]
 # Keeps the log score of a confident miss finite.
@@ -154,7 +154,8 @@ class Validation:
                     tables[stage, model] = table(frame[usable]).rename(index=lambda at: at + 1)
         if not tables:
             raise ValueError("None of these leads has an outcome to compare with.")
-        return in_given_order(pd.concat(tables, names=["stage", "model", "bin"]))
+        whole = pd.concat(tables)
+        return whole.set_axis(ordered_index(whole.index, ["stage", "model", "bin"]))
 
 
 def _losses(frame: pd.DataFrame) -> dict[str, pd.Series]:

@@ -1,5 +1,6 @@
 """A beta-binomial's plots, and its section of a report."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,18 +8,17 @@ import pandas as pd
 from scipy import stats
 
 from pybnp.core.wording import percent
+from pybnp.plots import Figure
 from pybnp.plots.figures import PALE, RED, band, finished, panels
 from pybnp.plots.shrinkage import draw_shrinkage
 from pybnp.reports.blocks import MOST_ROWS, Cell, Section, Text, estimates, picture, table, within
 from pybnp.reports.vocabulary import Vocabulary, capital
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from pybnp.families.rates.fit import RatesFit
 
 
-def plot_density(fit: "RatesFit", *, truth: Any = None, level: float = 0.95) -> "Figure":
+def plot_density(fit: "RatesFit", *, truth: Any = None, level: float = 0.95) -> Figure:
     """The density of the units' rates with its band, over a histogram of their raw rates.
 
     `truth` is a simulation's truth, or a function from an array of rates to their density.
@@ -39,7 +39,7 @@ def plot_density(fit: "RatesFit", *, truth: Any = None, level: float = 0.95) -> 
     return finished(figure, x="Rate", y="Density")
 
 
-def plot_shrinkage(fit: "RatesFit") -> "Figure":
+def plot_shrinkage(fit: "RatesFit") -> Figure:
     """Each unit's raw rate against its shrunken one. Units without trials have no raw rate."""
     tried = fit.units.trials > 0
     raw = fit.units.successes[tried] / fit.units.trials[tried]
@@ -52,12 +52,7 @@ def plot_shrinkage(fit: "RatesFit") -> "Figure":
 def section(fit: "RatesFit", name_units: bool, say: Vocabulary) -> Section:
     """The population's rate and each unit's."""
     mean = fit.coefficients()
-    small = mean["mean"].iloc[0]
-    decimals = int(np.clip(-np.floor(np.log10(small)), 1, 6))
-
-    def write(rate: float) -> str:
-        return percent(rate, decimals)
-
+    write = partial(percent, decimals=int(np.clip(-np.floor(np.log10(mean["mean"].iloc[0])), 1, 6)))
     overall = {"Mean": estimates(mean, write), "Spread": estimates(fit.spread(), write)}
     rates, note = _ranked(fit, name_units)
     columns: dict[str, list[Cell] | list[str]] = {

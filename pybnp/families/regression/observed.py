@@ -4,7 +4,7 @@ import numpy as np
 
 from pybnp.core.arrays import Bools, Floats
 from pybnp.families.regression.normal_errors import NormalErrors
-from pybnp.fit.observed import Mixed, Statistics, shape, unit_means
+from pybnp.fit.observed import Mixed, Statistics, group_means, shape
 from pybnp.model.unit_sigmas import Centring
 
 
@@ -33,7 +33,7 @@ class Outcomes(Mixed):
             if np.isfinite(limit).any():
                 found["share censored", side] = np.mean(outcome == limit)
         if 0 < unit.max() < len(unit) - 1:
-            means = unit_means(outcome, unit)
+            means = group_means(outcome, unit)
             found["between-unit SD", name] = means.std()
             found["within-unit SD", name] = (outcome - means[unit]).std()
         return found

@@ -17,7 +17,7 @@ from pybnp.tables.formula import parse_formula
 from pybnp.tables.order import content_order
 from pybnp.tables.rank import largest_size
 from pybnp.tables.times import TimeColumn, check_name, time_names
-from pybnp.tables.units import UnitLayout, Units, code_units, learn_units
+from pybnp.tables.units import UnitLayout, Units, code_or_pool, learn_units
 
 Limit = float | str | None
 Kind = Literal["number", "binary", "count"]
@@ -121,7 +121,7 @@ class RowLayout:
         frame = as_frame(data, needed, optional=optional, ids=[self.unit, self.units.market])
         cells = Cells.of(frame, unit=self.unit)
         cells.require(needed)
-        row_unit, ids = _code_units(cells, self.unit)
+        row_unit, ids = code_or_pool(cells, self.unit)
         observed = self.outcome.read(cells, outcomes=outcomes)
         units = self.units.read(cells, row_unit, ids, unit_covariates)
         return _table(self, frame, self.coding.design(cells), observed, row_unit, units, notes=())
@@ -175,7 +175,7 @@ def prepare_rows(
     cells = Cells.of(frame, unit=unit)
     cells.require([name for name in named if name is not None])
 
-    row_unit, ids = _code_units(cells, unit)
+    row_unit, ids = code_or_pool(cells, unit)
     observed = left.read(cells, outcomes=True)
     largest_size(observed[0], left.name)
     notes = reading_notes(frame)
@@ -189,12 +189,6 @@ def prepare_rows(
     notes += spelling_notes(coding, cells) + unit_layout.notes(units)
     layout = RowLayout(left, unit, coding, unit_layout, TimeColumn.learn(cells, drift))
     return _table(layout, frame, design, observed, row_unit, units, notes)
-
-
-def _code_units(cells: Cells, unit: str | None) -> tuple[Ints, pd.Index]:
-    row_unit, ids = code_units(cells, unit)
-    # A model without units has one, which new data belongs to as well.
-    return row_unit, pd.Index(["all"], name="unit") if unit is None else ids
 
 
 def _limit(cells: Cells, limit: Limit, default: float) -> Floats:

@@ -1,7 +1,5 @@
 """Working segments: groups of units that would do the same, whether or not they form peaks."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -47,12 +45,6 @@ class WorkingSegments:
     """Another number of segments that was suggested almost as strongly, or 0."""
 
 
-@contextmanager
-def all_cores() -> Iterator[None]:
-    with using_cores(loky.cpu_count()):
-        yield
-
-
 class Search:
     """Finds and judges working segments of any number, from a sample of units and draws."""
 
@@ -76,7 +68,7 @@ class Search:
     def _halves(self) -> list[Floats]:
         """The units' mean predictions over the first half of the chains, and over the second."""
         halves = np.array_split(self._draws, 2) if len(self._draws) > 1 else [self._draws] * 2
-        with all_cores():
+        with using_cores(loky.cpu_count()):
             return [self._mean(half) for half in halves]
 
     def _mean(self, draws: Ints) -> Floats:
@@ -99,14 +91,14 @@ class Search:
     def centres(self, count: int) -> Floats:
         if count not in self._centres:
             points = self._points
-            with all_cores():
+            with using_cores(loky.cpu_count()):
                 self._centres[count] = k_means(self._divergence, points, self._weights, count)
         return self._centres[count]
 
     def stability(self, count: int) -> float:
         """The adjusted Rand index between segments that each half of the chains finds alone."""
         halves, divergence = self._halves, self._divergence
-        with all_cores():
+        with using_cores(loky.cpu_count()):
             found = [
                 divergence.closeness(k_means(divergence, half, self._weights, count), half)
                 for half in halves
@@ -118,7 +110,7 @@ class Search:
         counts = range(2, min(most, len(self._units)) + 1)
         linear = self._divergence.linear(np.vstack([self.centres(count) for count in counts]))
         labels = []
-        with all_cores():
+        with using_cores(loky.cpu_count()):
             for draw in self._draws[::2]:
                 closeness = self._behaviour.closeness(self._sample(draw), linear)
                 labels.append(
@@ -154,7 +146,7 @@ class Search:
         """Every unit's segment in these draws, (draws, n), in no particular order of size."""
         linear = self._divergence.linear(self.centres(count))
         of_unit = np.empty((len(draws), len(self._order)), np.int8)
-        with all_cores():
+        with using_cores(loky.cpu_count()):
             for row, draw in zip(of_unit, draws, strict=True):
                 steady = self._coefficients[draw] + self._steadying[draw]
                 closeness = self._behaviour.closeness(steady, linear)

@@ -13,6 +13,7 @@ from pybnp.core.errors import DataError
 from pybnp.families.choice.conjoint.products import Products
 from pybnp.io.cells import Cells, listing
 from pybnp.io.ids import key, keys, match_levels
+from pybnp.tables.coding import codes_among
 
 # One cost for every product, or by column: the cost of each 1 in it, or of each of its levels.
 Costs = float | Mapping[str, float | Mapping[Any, float] | pd.Series] | None
@@ -62,8 +63,7 @@ class UnitCosts:
             shown = ~cells.not_shown(column)
             total[shown] += rate * cells.take(shown).numbers(column)
         for column, costs in self._levels.items():
-            codes, labels = cells.labels(column)
-            place = match_levels(list(costs), keys(labels))[codes]
+            place = codes_among(cells, column, list(costs))
             if self._is_number(column):
                 # A size between two that have costs is not free, as an unlisted label is.
                 above = ~cells.not_shown(column)

@@ -11,9 +11,8 @@ from pybnp.core.arrays import Floats, Ints
 from pybnp.core.numerics import one_thread
 from pybnp.families.choice.conjoint.products import Products
 from pybnp.families.choice.conjoint.respondents import Groups, coefficient_draws
-from pybnp.families.choice.likelihoods.brand_errors import BrandErrors
 from pybnp.families.choice.likelihoods.utility_differences import simulated_shares
-from pybnp.families.choice.tables.brands import BrandLayout, BrandTable
+from pybnp.families.choice.tables.brands import BrandLayout
 from pybnp.fit.predictive import PredictiveFit
 from pybnp.io.ids import positions
 
@@ -50,11 +49,8 @@ class Demand:
 
     def errors(self, draw: int) -> tuple[Floats, Floats]:
         """A probit's covariance by brand, and each product's own variance."""
-        layout = self.fit.layout
-        has_none = layout.columns.none_label is not None
         free = self.fit.posterior.draws.parameters["error_covariance"][draw]
-        errors = BrandErrors(tuple(layout.brands), has_none, layout.repeats)
-        return errors.split(free, extrapolate=True)
+        return self.fit.layout.errors.split(free, extrapolate=True)
 
     def utilities(
         self, market: Products, design: Floats | None = None
@@ -73,9 +69,9 @@ class Demand:
             return lambda draw, utilities: softmax(sharpness * utilities, axis=0).T
         # Integrating takes seconds, which an average over respondents does not need, and simulating
         # lets any two scenarios share their errors.
-        table = market.table(self.fit.units)
-        assert isinstance(table, BrandTable)
-        tasks = table.task_start, table.task_unit, table.brand
+        count, size = len(self.fit.units.ids), len(market.offered)
+        brand = np.append(market.brands, len(self.fit.layout.brands))[:size]
+        tasks = size * np.arange(count + 1), np.arange(count), np.tile(brand, count)
 
         def simulated(draw: int, utilities: Floats) -> Floats:
             shares = simulated_shares(

@@ -97,7 +97,6 @@ def optimum(
     groups: Groups,
     space: Space,
     goal: Goal,
-    *,
     runners_up: int,
     exact: bool | None,
     level: float,

@@ -20,6 +20,7 @@ from pybnp.fit.base import Fit
 from pybnp.io.atomic import FilePath
 from pybnp.io.csv_files import write_csv
 from pybnp.io.ids import key
+from pybnp.results.intervals import ordered_index
 
 
 def partworths(
@@ -139,8 +140,4 @@ def main_effects(fit: Fit, attributes: Attributes | None) -> list[tuple[Attribut
 
 
 def level_index(labels: list[tuple[str, str]]) -> pd.MultiIndex:
-    """Keeps the given order as the index's own, so that `.loc[attribute]` sees it as sorted."""
-    codes, levels = zip(
-        *(pd.factorize(pd.Index(own)) for own in zip(*labels, strict=True)), strict=True
-    )
-    return pd.MultiIndex(list(levels), list(codes), names=["attribute", "level"])
+    return ordered_index(labels, ["attribute", "level"])

@@ -1,6 +1,6 @@
 """Plots of shares, price curves and importances."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,11 +10,8 @@ from pybnp.families.choice.conjoint.partworths import importances
 from pybnp.families.choice.conjoint.respondents import By, per_respondent
 from pybnp.fit.base import Fit
 from pybnp.io.ids import key
+from pybnp.plots import Axes, Figure
 from pybnp.plots.figures import BLUE, GREY, INK, colour, finished, legend_label, panels, short
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _MOST_PANELS = 24
 _SHARES = {"preference": "Share of preference", "first_choice": "Share of first choices"}
@@ -22,7 +19,7 @@ _SHARES = {"preference": "Share of preference", "first_choice": "Share of first 
 
 def plot_importances(
     fit: Fit, *, by: By = None, attributes: Attributes | None = None, level: float = 0.95
-) -> "Figure":
+) -> Figure:
     """Bars of `importances`, which takes the same arguments, with the most important on top."""
     if per_respondent(by):
         raise ValueError("There is no plot by respondent. Use importances(by='respondent').")
@@ -31,12 +28,12 @@ def plot_importances(
     return bars(table, "mean", order, "Importance: share of the range of utility")
 
 
-def plot_shares(shares: pd.DataFrame, rule: str = "preference") -> "Figure":
+def plot_shares(shares: pd.DataFrame, rule: str = "preference") -> Figure:
     """Bars of a table from `Simulator.shares`."""
     return bars(shares, "share", shares.index.unique(-1), _SHARES[rule])
 
 
-def plot_price_curve(curve: pd.DataFrame, product: Any, rule: str = "preference") -> "Figure":
+def plot_price_curve(curve: pd.DataFrame, product: Any, rule: str = "preference") -> Figure:
     """Lines of a table from `Simulator.price_curve`, with that of the repriced product in bold."""
     figure, parts = _panels(curve, 2, 2.6, sharey=True)
     for axes, part in parts:
@@ -51,7 +48,7 @@ def plot_price_curve(curve: pd.DataFrame, product: Any, rule: str = "preference"
     return finished(figure, x=f"{curve.index.names[-1]} of {short(product)}", y=_SHARES[rule])
 
 
-def bars(table: pd.DataFrame, column: str, order: pd.Index, label: str) -> "Figure":
+def bars(table: pd.DataFrame, column: str, order: pd.Index, label: str) -> Figure:
     """A column of shares, from the top in this order, with a panel for each group."""
     height = 0.3 * len(order) + 0.8
     figure, parts = _panels(table, 1, height, sharex=True, sharey=True)
@@ -74,7 +71,7 @@ def bars(table: pd.DataFrame, column: str, order: pd.Index, label: str) -> "Figu
 
 def _panels(
     table: pd.DataFrame, depth: int, height: float, **sharing: bool
-) -> tuple["Figure", list[tuple["Axes", pd.DataFrame]]]:
+) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
     """A panel for each group, where the index has one more level than the `depth` of its own."""
     parts = {"": table}
     if table.index.nlevels > depth:

@@ -1,7 +1,6 @@
-"""A table of products, prepared as one task that every respondent faces."""
+"""A table of products, checked and coded as the fit coded its own."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,11 @@ from pybnp.core.arrays import Floats
 from pybnp.core.errors import DataError, warn_user
 from pybnp.families.choice.conjoint.attributes import amounts
 from pybnp.families.choice.tables.brands import BrandLayout
-from pybnp.families.choice.tables.long import ChoiceLayout, ChoiceTable
+from pybnp.families.choice.tables.long import ChoiceLayout
 from pybnp.families.choice.tables.none import all_zero
 from pybnp.io.cells import NOT_SHOWN, Cells, listing
-from pybnp.io.ids import key, keys, match_levels
+from pybnp.io.ids import key, keys
 from pybnp.io.read import Data, as_frame
-from pybnp.tables.units import UnitLayout, Units
 
 
 class Products:
@@ -64,7 +62,8 @@ class Products:
             if "None" in self.names:
                 raise DataError("A product cannot be named 'None'.")
             self.offered = pd.Index([*self.names, "None"], name="product")
-        self._table = self._read()
+        self.brands = layout.codes(cells) if isinstance(layout, BrandLayout) else np.zeros(0, int)
+        """(J,) codes into a probit's brands."""
         for name in coding.columns:
             if not isinstance(coding.tested[name][0], str):
                 self.warn_outside(name, cells.take(~cells.not_shown(name)).numbers(name))
@@ -87,30 +86,14 @@ class Products:
 
     def brands_of(self, frame: pd.DataFrame) -> Floats:
         """Dummies (rows, brands) for the brands that a probit's errors belong to."""
-        if not isinstance(self._layout, BrandLayout):
+        if not isinstance(own := self._layout, BrandLayout):
             return np.zeros((len(frame), 0))
-        codes, labels = Cells.of(frame).labels(self._layout.brand)
-        brands = list(self._layout.brands)
-        return np.eye(len(brands))[match_levels(brands, keys(labels))[codes]]
+        return np.eye(len(own.brands))[own.codes(Cells.of(frame))]
 
     def offered_design(self, design: Floats | None = None) -> Floats:
         """The design, or another of its shape, and then any None's row of zeros."""
         rows = self.design if design is None else design
         return np.pad(rows, [(0, len(self.offered) - len(self.names)), (0, 0)])
-
-    def table(self, units: Units) -> ChoiceTable:
-        """The task for each of these units."""
-        count, size = len(units.ids), len(self.offered)
-        return replace(
-            self._table,
-            design=np.tile(self.offered_design(), (count, 1)),
-            task_start=np.arange(count + 1) * size,
-            task_unit=np.arange(count),
-            chosen=np.full(count, -1),
-            alternative=np.tile(self._table.alternative[:size], count),
-            source_row=np.tile(self._table.source_row[:size], count),
-            units=units,
-        )
 
     def position(self, product: Any) -> int:
         if key(product) not in keys(self.names):
@@ -166,28 +149,6 @@ class Products:
                 f"{name!r} is {outside[0]:g}, outside the {low:g} to {high:g} in the fitted data. "
                 "The shares rest on extrapolation.",
             )
-
-    def _read(self) -> ChoiceTable:
-        """Each product and None as a task of its own, which lets two products share a brand."""
-        layout, count = self._layout, len(self.names)
-        frame = self.cells.frame.reset_index(drop=True)
-        alternative = layout.columns.alternative or "_".join([*self.columns, "alternative"])
-        columns = replace(layout.columns, alternative=alternative)
-        if alternative not in frame:
-            frame[alternative] = [f"product {key(name)}" for name in self.names]
-        frame = frame[list(dict.fromkeys([alternative, *self.columns]))]
-        if columns.none_label is not None:
-            frame = frame.astype({alternative: object}).reindex(range(count + 1))
-            frame.loc[count, alternative] = columns.none_label
-        task = "_".join([*frame.columns, "task"])
-        plain = replace(
-            layout,
-            columns=replace(columns, unit=None, task=task, available=None),
-            units=UnitLayout(None, None),
-            time=None,
-        )
-        table = plain.read(frame.assign(**{task: range(len(frame))}), outcomes=False)
-        return replace(table, layout=layout)
 
 
 def _names(cells: Cells, alternative: str | None) -> pd.Index:

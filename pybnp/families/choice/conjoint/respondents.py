@@ -1,11 +1,12 @@
 """The fitted respondents: their coefficients draw by draw, and the groups to report them in."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pybnp.core.arguments import check_whole
 from pybnp.core.arrays import Floats, Ints
 from pybnp.core.errors import DataError
 from pybnp.core.numerics import sum_by_group
@@ -30,9 +31,8 @@ def per_respondent(by: By, level: float = 0.95) -> bool:
 
 def used_draws(fit: Fit, count: int = DRAWS) -> Ints:
     """At most `count` draws, evenly spaced and the same in every call."""
-    if not isinstance(count, int | np.integer) or count < 2:
-        raise ValueError(f"draws must be a whole number from 2 up, not {count!r}.")
-    return spaced(len(fit.posterior.draws), min(count, len(fit.posterior.draws)))
+    total = len(fit.posterior.draws)
+    return spaced(total, min(check_whole(count, "draws", 2), total))
 
 
 def coefficient_draws(fit: Fit, draws: Ints | None = None) -> Iterator[tuple[int, Floats]]:
@@ -55,7 +55,7 @@ class Groups:
         if by is None:
             self._codes = np.zeros(len(fit.units.ids), dtype=np.intp)
         elif isinstance(by, pd.Series):
-            self._codes, names = _by_respondent(fit, by, "by").labels("by")
+            self._codes, names = _by_respondent(fit, by).labels("by")
             self.names = names.rename("group" if by.name is None else by.name)
         elif by == "segment":
             self.names = fit.segmentation.names
@@ -74,9 +74,7 @@ class Groups:
 
     def codes(self, draw: int) -> Ints:
         """Each respondent's group in this draw; `len(self)` for a segment too small to name."""
-        if self._codes is not None:
-            return self._codes
-        return self._fit.segmentation.of_unit(draw)
+        return self._fit.segmentation.of_unit(draw) if self._codes is None else self._codes
 
     def average(self, draw: int, values: Floats) -> Floats:
         """Each group's mean (groups, k) of (respondents, k) values; NaN where it is empty."""
@@ -96,13 +94,27 @@ class Groups:
         """Summarise (draws, groups, ...) values whose last axes follow `index`."""
         return describe(np.asarray(draws), self.index(index), level)
 
+    def resampled(
+        self, draws: Iterable[tuple[int, Floats]], index: pd.Index, level: float
+    ) -> pd.DataFrame:
+        """`mean`, `lower` and `upper` by group, from each draw's (respondents, index) values.
 
-def _by_respondent(fit: Fit, values: pd.Series, name: str) -> Cells:
-    if not isinstance(values, pd.Series):
-        raise TypeError(f"{name} must be a pandas Series indexed by respondent id.")
-    if len(code_labels(values.index.to_series())[1]) < len(values):
-        raise DataError(f"The index of {name} must hold each respondent's id once.")
-    rows = positions(values.index, fit.units.ids)
-    if (rows < 0).any():
-        raise DataError(f"{name} has no entry for respondent {listing(fit.units.ids[rows < 0])}.")
-    return Cells(values.to_frame(name), rows, {}, f"the Series {name}", "respondent")
+        Another sample of people would give another average. So for the intervals, each draw weighs
+        the respondents afresh: the Bayesian bootstrap (Rubin 1981).
+        """
+        rng = np.random.default_rng(self._fit.posterior.seed)
+        plain, resampled = [], []
+        for draw, values in draws:
+            weights = rng.exponential(size=(len(values), 1))
+            plain.append(self.average(draw, values))
+            resampled.append(self.average(draw, weights * values) / self.average(draw, weights))
+        table = self.describe(resampled, index, level).drop(columns="sd")
+        return table.assign(mean=np.nanmean(plain, axis=0).ravel())
+
+
+def _by_respondent(fit: Fit, by: pd.Series) -> Cells:
+    if len(code_labels(by.index.to_series())[1]) < len(by):
+        raise DataError("The index of by must hold each respondent's id once.")
+    if ((rows := positions(by.index, fit.units.ids)) < 0).any():
+        raise DataError(f"by has no entry for respondent {listing(fit.units.ids[rows < 0])}.")
+    return Cells(by.to_frame("by"), rows, {}, "the Series by", "respondent")

@@ -1,8 +1,8 @@
 """The market simulator: what share each of a set of products would take."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ import pandas as pd
 from pybnp.core.arguments import finite_number
 from pybnp.core.arrays import Floats
 from pybnp.core.errors import DataError
+from pybnp.core.labels import Labels
 from pybnp.families.choice.conjoint import plots
 from pybnp.families.choice.conjoint.attributes import Attributes
 from pybnp.families.choice.conjoint.calibration import KnownShares, calibrate
@@ -19,16 +20,14 @@ from pybnp.families.choice.conjoint.optimum import OBJECTIVES, Goal, Optimum, op
 from pybnp.families.choice.conjoint.premium import price_premiums
 from pybnp.families.choice.conjoint.products import Products
 from pybnp.families.choice.conjoint.respondents import DRAWS, By, Groups, used_draws
-from pybnp.families.choice.conjoint.space import Forbid, Space, Vary, tried_values
+from pybnp.families.choice.conjoint.space import Forbid, Space, Vary, as_list, tried_values
 from pybnp.families.choice.page.write import write_page
 from pybnp.fit.predictive import PredictiveFit
 from pybnp.io.atomic import FilePath
 from pybnp.io.ids import positions
 from pybnp.io.read import Data
+from pybnp.plots import Figure
 from pybnp.results.intervals import product_index, tails
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 # Elasticities compare prices above and below the product's by this share of it, or of the tested
 # range if that is less. A probit's shares and first choices move in jumps, which swamp a small one.
@@ -67,7 +66,9 @@ class Simulator:
     ) -> pd.DataFrame:
         """By product: `share`, `lower` and `upper`."""
         market, groups = self._prepare(products, none, by)
-        return _named(groups.describe(self._run(market, groups), market.offered, level), "share")
+        return _named(
+            groups.describe(self.demand.shares(market, groups), market.offered, level), "share"
+        )
 
     def difference(
         self,
@@ -89,7 +90,7 @@ class Simulator:
         names = pd.Index([*first.names, *added, *first.offered[len(first.names) :]], name="product")
         shares = np.zeros((2, len(self._draws), len(groups), len(names)))
         for own, market in zip(shares, (first, second), strict=True):
-            own[..., positions(names, market.offered)] = self._run(market, groups)
+            own[..., positions(names, market.offered)] = self.demand.shares(market, groups)
         shares[:, np.isnan(shares).any(axis=(0, 3))] = np.nan
         change = shares[1] - shares[0]
         table = _named(groups.describe(change, names, level), "difference")
@@ -121,12 +122,12 @@ class Simulator:
             if market.has_levels(price):
                 values = values.clip(*ends)
             low, high = (
-                self._run(market, groups, design)
+                self.demand.shares(market, groups, design)
                 for design in market.repriced(price, product, values)
             )
             change = 2 * (high - low) / (high + low).clip(1e-300)
             columns.append(change * value / (values[1] - values[0] or 1.0))
-        index = _pairs(market.offered, market.names.rename("price_of"))
+        index = product_index(market.offered, market.names, ["product", "price_of"])
         return _named(groups.describe(np.stack(columns, axis=-1), index, level), "elasticity")
 
     def price_curve(
@@ -158,8 +159,10 @@ class Simulator:
             raise DataError(f"prices must be one or more finite numbers, not {prices!r}.")
         designs = market.repriced(price, market.position(product), values)
         market.warn_outside(price, values)
-        shares = np.stack([self._run(market, groups, design) for design in designs], axis=-1)
-        index = _pairs(market.offered, pd.Index(values, name=price))
+        shares = np.stack(
+            [self.demand.shares(market, groups, design) for design in designs], axis=-1
+        )
+        index = product_index(market.offered, values, ["product", price])
         return _named(groups.describe(shares, index, level), "share")
 
     def profits(
@@ -185,7 +188,7 @@ class Simulator:
         market, groups = self._prepare(products, none, by, cost_columns(costs))
         size = finite_number(size, "size", positive=True)
         prices, cost = market.prices(price), UnitCosts(costs, market).of(market.frame)
-        shares = self._run(market, groups)[..., : len(market.names)]
+        shares = self.demand.shares(market, groups)[..., : len(market.names)]
         profit = _named(
             groups.describe(size * shares * (prices - cost), market.names, level), "profit"
         )
@@ -241,11 +244,7 @@ class Simulator:
         if objective != "share":
             market.tested_prices(price)
         space = Space(market, vary, forbid, price)
-        mine = map(
-            market.position,
-            own if isinstance(own, Iterable) and not isinstance(own, str) else [own],
-        )
-        fixed = sorted(set(mine) - set(space.products))
+        fixed = sorted({market.position(name) for name in as_list(own)} - set(space.products))
         size = finite_number(size, "size", positive=True)
         goal = Goal(objective, [*space.products, *fixed], UnitCosts(costs, market), price, size)
         if distinct:
@@ -254,8 +253,7 @@ class Simulator:
         if "product" not in cost_columns(costs):
             offsets = self.demand.offsets(market.names)[0, space.products]
             space.match_twins([*market.columns, *cost_columns(costs)], list(offsets))
-        options: dict[str, Any] = {"runners_up": runners_up, "exact": exact, "level": level}
-        return optimum(self.demand, groups, space, goal, **options)
+        return optimum(self.demand, groups, space, goal, runners_up, exact, level)
 
     def price_premium(
         self,
@@ -317,21 +315,17 @@ class Simulator:
         market, groups = self._prepare(products, none, by)
         if isinstance(by, str) and by == "segment":  # One peak is sliced, as in the report.
             groups = Groups(self._fit.sliced, by, self._weights)
-        options: dict[str, Any] = {
-            "title": title,
-            "labels": labels,
-            "attributes": attributes,
-            "price": price,
-        }
-        write_page(self.demand, market, groups, path, level=level, overwrite=overwrite, **options)
+        words = Labels(labels)
+        write_page(
+            self.demand, market, groups, path, title, words, attributes, price, level, overwrite
+        )
 
     def plot_shares(
         self, products: Data, *, none: bool | None = None, by: By = None, level: float = 0.95
-    ) -> "Figure":
+    ) -> Figure:
         """Plot `shares`, which takes the same arguments."""
-        return plots.plot_shares(
-            self.shares(products, none=none, by=by, level=level), self.demand.rule
-        )
+        shares = self.shares(products, none=none, by=by, level=level)
+        return plots.plot_shares(shares, self.demand.rule)
 
     def plot_price_curve(
         self,
@@ -343,7 +337,7 @@ class Simulator:
         none: bool | None = None,
         by: By = None,
         level: float = 0.95,
-    ) -> "Figure":
+    ) -> Figure:
         """Plot `price_curve`, which takes the same arguments."""
         own = self.price_curve(
             products, product, prices, price=price, none=none, by=by, level=level
@@ -356,14 +350,6 @@ class Simulator:
         market = Products(self._fit.layout, products, self._none if none is None else none, extra)
         return market, Groups(self._fit, by, self._weights)
 
-    def _run(self, market: Products, groups: Groups, design: Floats | None = None) -> Floats:
-        """Shares (draws, groups, alternatives)."""
-        return self.demand.shares(market, groups, design)
-
 
 def _named(table: pd.DataFrame, name: str) -> pd.DataFrame:
     return table.drop(columns="sd").rename(columns={"mean": name})
-
-
-def _pairs(outer: pd.Index, inner: pd.Index) -> pd.MultiIndex:
-    return product_index(outer, inner, [outer.name, inner.name])

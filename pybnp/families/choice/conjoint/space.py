@@ -17,6 +17,7 @@ from pybnp.core.errors import DataError
 from pybnp.families.choice.conjoint.products import Products
 from pybnp.io.cells import NOT_SHOWN, Cells, listing
 from pybnp.io.ids import key, keys, match_levels
+from pybnp.tables.coding import codes_among
 
 # By product: each column's values to try, or a list of columns, to try all their tested values.
 Vary = Mapping[Any, Mapping[str, Any] | Sequence[str] | str]
@@ -176,7 +177,7 @@ def tried_values(
 ) -> dict[str, pd.Series]:
     """By column, in the formula's order: the different values to try. None means those tested."""
     if not isinstance(stated, Mapping):
-        stated = dict.fromkeys(_listed(stated))
+        stated = dict.fromkeys(as_list(stated))
     if not stated:
         raise DataError(f"{place} names no column.")
     if unknown := [name for name in stated if name not in market.columns]:
@@ -188,7 +189,7 @@ def tried_values(
     for name in filter(stated.__contains__, market.columns):
         given = stated[name]
         tested = [level for level in market.tested[name] if level != NOT_SHOWN]
-        values = tested if given is None else _listed(given)
+        values = tested if given is None else as_list(given)
         if not 0 < len(values) <= _MOST_VALUES:
             raise DataError(f"{place} must give {name!r} from 1 to {_MOST_VALUES:,} values.")
         found[name] = _as_fitted(market, name, values, place).drop_duplicates()
@@ -197,7 +198,7 @@ def tried_values(
     return found
 
 
-def _listed(given: Any) -> list[Any]:
+def as_list(given: Any) -> list[Any]:
     if isinstance(given, set | frozenset):
         return sorted(given, key=key)
     if isinstance(given, Iterable) and not isinstance(given, str):
@@ -251,16 +252,13 @@ def _forbidding(market: Products, forbid: Forbid) -> Callable[[pd.DataFrame], Bo
                 f"{listing(market.columns, 20)}."
             )
         rules.append(
-            {name: _as_fitted(market, name, _listed(own), "forbid") for name, own in rule.items()}
+            {name: _as_fitted(market, name, as_list(own), "forbid") for name, own in rule.items()}
         )
 
     def among(cells: Cells, column: str, values: pd.Series) -> Bools:
         if market.has_levels(column):
-            codes, labels = cells.labels(column)
             levels = list(market.tested[column])
-            return np.isin(
-                match_levels(levels, keys(labels))[codes], match_levels(levels, keys(values))
-            )
+            return np.isin(codes_among(cells, column, levels), match_levels(levels, keys(values)))
         marks = ~cells.not_shown(column)
         numbers = cells.take(marks).numbers(column)
         marks[marks] = np.isclose(numbers[:, None], values.to_numpy(), 1e-9, 0).any(axis=1)

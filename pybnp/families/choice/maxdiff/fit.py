@@ -1,13 +1,11 @@
 """MaxDiff from long tables."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pybnp.core.errors import DataError
 from pybnp.core.labels import Labels
 from pybnp.families.choice.conjoint.plots import bars
 from pybnp.families.choice.conjoint.respondents import By, per_respondent
@@ -15,7 +13,7 @@ from pybnp.families.choice.likelihoods.exploded import logit_of
 from pybnp.families.choice.maxdiff import report
 from pybnp.families.choice.maxdiff.scores import Rescaling, scores, utilities
 from pybnp.families.choice.maxdiff.table import ItemLayout, item_scale, prepare_items
-from pybnp.families.choice.maxdiff.turf import Items, turf
+from pybnp.families.choice.maxdiff.turf import turf
 from pybnp.families.choice.observed import Choices
 from pybnp.families.choice.quality import quality
 from pybnp.families.choice.tables.long import ChoiceTable
@@ -25,8 +23,6 @@ from pybnp.fit.base import FIT_FIELDS
 from pybnp.fit.common import Division
 from pybnp.fit.family import Family, Reader
 from pybnp.fit.functions import FitFunction
-from pybnp.fit.offers import Offers
-from pybnp.fit.predictive import PredictiveFit
 from pybnp.fit.structure import WithDrift
 from pybnp.fit.study import Study
 from pybnp.inference.sampling import Posterior
@@ -34,23 +30,13 @@ from pybnp.io.ids import keys
 from pybnp.io.read import Data
 from pybnp.io.values import Stored
 from pybnp.model.likelihood import Likelihood
+from pybnp.plots import Figure
 from pybnp.population.scale import Scale
 from pybnp.reports import drift as drift_section
-from pybnp.reports.blocks import Options, Section, Table, Words
+from pybnp.reports.blocks import Options, Section, Words
 from pybnp.reports.segments import markets, segments
 from pybnp.results.segments.probes import Probes, of_tasks
 from pybnp.results.traits import Trait
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-
-class _NoOffers(Offers):
-    def __init__(self, fit: PredictiveFit) -> None:
-        raise DataError(
-            "A MaxDiff has no targets, since its items are only compared with one another and "
-            "nothing is bought. scores(by='respondent') says what appeals to whom."
-        )
 
 
 class MaxDiffFit(TaskFit):
@@ -69,9 +55,10 @@ class MaxDiffFit(TaskFit):
         tables=("scores", "utilities", "segment_scores", "respondent_scores", "respondent_fit"),
         unsaved={"respondent_fit": "answers"},
         readers={"sawtooth": Reader(read_maxdiff, ("design", "responses"))},
+        no_targets="A MaxDiff has no targets, since its items are only compared with one another "
+        "and nothing is bought. scores(by='respondent') says what appeals to whom.",
     )
     words = Words.raising("an item's appeal", unit="respondent")
-    offers = _NoOffers
 
     @classmethod
     def likelihood(cls, table: ChoiceTable, scale: Scale | None = None) -> Likelihood:
@@ -82,25 +69,10 @@ class MaxDiffFit(TaskFit):
         columns, counts = table.layout.coding.term_columns, 1.0 * np.bincount(table.task_unit)
         return of_tasks(table.design, table.task_start, table.is_none, columns, counts)
 
-    def scores(
-        self, by: By = None, *, rescaling: Rescaling = "probability", level: float = 0.95
-    ) -> pd.DataFrame:
-        """By item, highest first: `mean`, `lower` and `upper` of scores that add up to 100.
-
-        Each respondent's scores are taken in each draw, and then averaged. A group's interval is
-        for the population that its respondents stand for.
-
-        Args:
-            by: "segment", "market", "respondent", or a Series of labels indexed by id.
-            rescaling: With "probability", a score is in proportion to the item's chance of being
-                the best in a task whose other items are average, as in Sawtooth. With "share", it
-                is its chance of being the best of all items.
-        """
-        return scores(self, by, rescaling, level)
-
-    def utilities(self, by: By = None, *, level: float = 0.95) -> pd.DataFrame:
-        """As `scores`, for the items' logit utilities, which add up to 0."""
-        return utilities(self, by, level)
+    # Each of these takes the fit first.
+    scores = scores
+    utilities = utilities
+    turf = turf
 
     def segment_scores(self) -> pd.DataFrame:
         """By segment and item: `mean`, `lower` and `upper` of the score."""
@@ -110,29 +82,6 @@ class MaxDiffFit(TaskFit):
         """A row per respondent and a column per item: the posterior mean of the score."""
         return self.scores("respondent")["mean"].unstack("item")
 
-    def turf(
-        self,
-        k: int,
-        *,
-        top: int | None = None,
-        include: Items = (),
-        exclude: Items = (),
-        sets: int = 5,
-        level: float = 0.95,
-    ) -> pd.DataFrame:
-        """The sets of k items that reach the most people, best first.
-
-        The columns are the `items`, their `reach` as a share of respondents with its `lower` and
-        `upper`, and `frequency`, the average number of a respondent's top items in the set.
-
-        Args:
-            top: A set reaches someone if it holds one of their `top` items. It is 3 by default,
-                or a third of the items if there are fewer than nine.
-            include, exclude: Items that every set must hold, or must not.
-            sets: How many sets to give.
-        """
-        return turf(self, k, top, include, exclude, sets, level)
-
     def plot_scores(
         self,
         by: By = None,
@@ -140,7 +89,7 @@ class MaxDiffFit(TaskFit):
         rescaling: Rescaling = "probability",
         labels: Mapping[Any, str] | None = None,
         level: float = 0.95,
-    ) -> "Figure":
+    ) -> Figure:
         """Bars of `scores`, with the highest on top and a panel for each group."""
         if per_respondent(by):
             raise ValueError("There is no plot by respondent. Use scores(by='respondent').")
@@ -169,17 +118,11 @@ class MaxDiffFit(TaskFit):
         }.get(name, super().has_table(name))
 
     def _sections(self, options: Options) -> list[Section]:
-        groups = segments(self, self.words, options.say, options.profiles)
         # The table of the segments' coefficients lacks an item, and the utilities stand in for it.
-        blocks = [
-            block
-            for block in groups.blocks
-            if not (isinstance(block, Table) and block.label_heads == [self.terms.name])
-        ]
         return [
             report.scores(self.sliced, options.say),
             report.reach(self, options.say),
-            replace(groups, blocks=blocks),
+            segments(self, self.words, options.say, options.profiles, with_means=False),
             drift_section.drift(self, options.say),
             markets(self, options.say),
             quality(self, options.name_units),

@@ -1,5 +1,6 @@
 """The sections of a MaxDiff report."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -38,11 +39,12 @@ def scores(fit: "MaxDiffFit", say: Vocabulary) -> Section:
         f"Scores add up to 100, so the average item has {100 / len(overall):.1f}. An item with "
         "twice the score is about twice as likely to be picked as the best beside average items."
     )
+    utility = partial(number, like=1)
     points = {"Everyone": estimates(overall, "{:.1f}".format)}
-    logits = {"Everyone": estimates(worths, _utility)}
+    logits = {"Everyone": estimates(worths, utility)}
     if len(fit.segmentation.names) > 1:
         points |= by_segment(fit.scores("segment"), "{:.1f}".format)
-        logits |= by_segment(fit.utilities("segment"), _utility)
+        logits |= by_segment(fit.utilities("segment"), utility)
     note = "Each item's appeal on the logit scale, against the average item."
     blocks: list[Block] = [
         Text(text),
@@ -62,10 +64,6 @@ def scores(fit: "MaxDiffFit", say: Vocabulary) -> Section:
     return Section("What matters most", blocks, [finding])
 
 
-def _utility(value: float) -> str:
-    return number(value, 1)
-
-
 def reach(fit: "MaxDiffFit", say: Vocabulary) -> Section:
     """The best set of each size."""
     title = "Items that reach the most people"
@@ -80,6 +78,6 @@ def reach(fit: "MaxDiffFit", say: Vocabulary) -> Section:
     )
     columns: dict[str, list[Cell] | list[str]] = {
         "Best set": ["; ".join(say(key(item)) for item in own) for own in best["items"]],
-        "Reach": estimates(best.rename(columns={"reach": "mean"}), percent),
+        "Reach": estimates(best, percent, "reach"),
     }
     return Section(title, [Text(text), table("The best set of each size", sizes, columns)])

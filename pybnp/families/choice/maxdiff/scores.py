@@ -15,15 +15,26 @@ from pybnp.families.choice.conjoint.respondents import (
     per_respondent,
     used_draws,
 )
-from pybnp.families.choice.maxdiff.averages import population_averages
 from pybnp.fit.base import Fit
 from pybnp.results.intervals import mean_and_bounds, product_index
 
 Rescaling = Literal["probability", "share"]
 
 
-def scores(fit: Fit, by: By, rescaling: Rescaling, level: float) -> pd.DataFrame:
-    """As `MaxDiffFit.scores`."""
+def scores(
+    fit: Fit, by: By = None, *, rescaling: Rescaling = "probability", level: float = 0.95
+) -> pd.DataFrame:
+    """By item, highest first: `mean`, `lower` and `upper` of scores that add up to 100.
+
+    Each respondent's scores are taken in each draw, and then averaged. A group's interval is
+    for the population that its respondents stand for.
+
+    Args:
+        by: "segment", "market", "respondent", or a Series of labels indexed by id.
+        rescaling: With "probability", a score is in proportion to the item's chance of being
+            the best in a task whose other items are average, as in Sawtooth. With "share", it
+            is its chance of being the best of all items.
+    """
     if rescaling not in ("probability", "share"):
         raise ValueError(f"rescaling must be 'probability' or 'share', not {rescaling!r}.")
 
@@ -35,8 +46,8 @@ def scores(fit: Fit, by: By, rescaling: Rescaling, level: float) -> pd.DataFrame
     return _by_item(fit, rescaled, by, level)
 
 
-def utilities(fit: Fit, by: By, level: float) -> pd.DataFrame:
-    """As `MaxDiffFit.utilities`."""
+def utilities(fit: Fit, by: By = None, *, level: float = 0.95) -> pd.DataFrame:
+    """As `scores`, for the items' logit utilities, which add up to 0."""
     return _by_item(fit, lambda values: values, by, level)
 
 
@@ -52,4 +63,4 @@ def _by_item(fit: Fit, convert: Callable[[Floats], Floats], by: By, level: float
         index = product_index(ids, items, [ids.name, "item"])
         each = (values.ravel() for _, values in draws)
         return mean_and_bounds(each, len(used_draws(fit)), level).set_axis(index)
-    return population_averages(fit, by, draws, items, level)
+    return Groups(fit, by).resampled(draws, items, level)

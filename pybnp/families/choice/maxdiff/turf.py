@@ -1,16 +1,15 @@
 """Total unduplicated reach and frequency: the items that together appeal to the most people."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pybnp.core.arguments import check_whole
 from pybnp.core.arrays import Ints
 from pybnp.core.errors import DataError, warn_user
 from pybnp.families.choice.conjoint.respondents import Groups, coefficient_draws, used_draws
-from pybnp.families.choice.maxdiff.averages import population_averages
 from pybnp.families.choice.maxdiff.coverage import best_sets
 from pybnp.fit.base import Fit
 from pybnp.io.cells import listing
@@ -21,9 +20,26 @@ Items = Sequence[Any] | str
 
 
 def turf(
-    fit: Fit, k: int, top: int | None, include: Items, exclude: Items, sets: int, level: float
+    fit: Fit,
+    k: int,
+    *,
+    top: int | None = None,
+    include: Items = (),
+    exclude: Items = (),
+    sets: int = 5,
+    level: float = 0.95,
 ) -> pd.DataFrame:
-    """As `MaxDiffFit.turf`."""
+    """The sets of k items that reach the most people, best first.
+
+    The columns are the `items`, their `reach` as a share of respondents with its `lower` and
+    `upper`, and `frequency`, the average number of a respondent's top items in the set.
+
+    Args:
+        top: A set reaches someone if it holds one of their `top` items. It is 3 by default,
+            or a third of the items if there are fewer than nine.
+        include, exclude: Items that every set must hold, or must not.
+        sets: How many sets to give.
+    """
     if not fit.divisible:
         raise ValueError(
             "This model gives everyone the same utilities, so every set reaches all or none. Fit "
@@ -34,9 +50,9 @@ def turf(
     if len(both := np.intersect1d(kept, barred)):
         raise ValueError(f"{listing(items[both])} is in both include and exclude.")
     top = int(np.clip(len(items) // 3, 1, 3)) if top is None else top
-    _check_count("k", k, max(len(kept), 1), len(items) - len(barred))
-    _check_count("top", top, 1, len(items) - 1)
-    _check_count("sets", sets, 1, _MOST_SETS)
+    check_whole(k, "k", max(len(kept), 1), len(items) - len(barred))
+    check_whole(top, "top", 1, len(items) - 1)
+    check_whole(sets, "sets", 1, _MOST_SETS)
 
     to_items = fit.layout.utilities.T
     favourites = np.array(
@@ -66,7 +82,7 @@ def turf(
     member = np.array([np.isin(range(len(items)), own) for own in chosen]).T
     ranks, draws = pd.RangeIndex(1, len(chosen) + 1, name="rank"), used_draws(fit)
     reached = zip(draws, (member[own].max(axis=1).astype(float) for own in favourites), strict=True)
-    table = population_averages(fit, None, reached, ranks, level).rename(columns={"mean": "reach"})
+    table = everyone.resampled(reached, ranks, level).rename(columns={"mean": "reach"})
     table.insert(0, "items", pd.Series([tuple(items[own]) for own in chosen], ranks))
     held = zip(draws, (1.0 * member[own].sum(axis=1) for own in favourites), strict=True)
     table["frequency"] = np.mean([everyone.average(*draw) for draw in held], axis=0).ravel()
@@ -83,12 +99,3 @@ def _codes(items: pd.Index, given: Items, name: str) -> Ints:
             f"{listing(items, most=30)}."
         )
     return np.unique(codes)
-
-
-def _check_count(name: str, value: Any, least: int, most: int) -> None:
-    if (
-        not isinstance(value, Integral)
-        or isinstance(value, bool)
-        or not least <= int(value) <= most
-    ):
-        raise ValueError(f"{name} must be a whole number from {least} to {most}, not {value!r}.")

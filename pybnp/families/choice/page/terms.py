@@ -12,7 +12,8 @@ import pandas as pd
 from pybnp.families.choice.tables.brands import BrandLayout
 from pybnp.families.choice.tables.long import ChoiceLayout
 from pybnp.io.cells import NOT_SHOWN, Cells
-from pybnp.io.ids import keys, match_levels
+from pybnp.io.ids import match_levels
+from pybnp.tables.coding import codes_among
 from pybnp.tables.expressions import Expression, parse_expression, stand_in_key
 
 # An operation's name, then its arguments. terms.js evaluates it, so no formula becomes code.
@@ -38,8 +39,7 @@ class Terms:
     def values(self, cells: Cells, name: str) -> list[float | None]:
         """A column of products or levels, as the page holds it."""
         if name in self.levels:
-            codes, labels = cells.labels(name)
-            found = match_levels(self.levels[name], keys(labels))[codes]
+            found = codes_among(cells, name, self.levels[name])
             cells.refuse(found < 0, name, "the level {cell} is not among the model's")
             return found.tolist()
         hidden = cells.not_shown(name)

@@ -2,11 +2,9 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping
 from importlib import resources
 from typing import Any
 
-import jinja2
 import pandas as pd
 
 from pybnp.core.errors import DataError
@@ -24,6 +22,7 @@ from pybnp.fit.predictive import PredictiveFit
 from pybnp.io.atomic import FilePath, atomic_path
 from pybnp.io.cells import NOT_SHOWN, Cells
 from pybnp.io.ids import keys
+from pybnp.reports.page import templates
 from pybnp.results.intervals import tails
 
 _SCRIPTS = ("terms.js", "shares.js", "market.js", "csv.js", "elements.js", "view.js")
@@ -34,9 +33,8 @@ def write_page(
     market: Products,
     groups: Groups,
     path: FilePath,
-    *,
     title: str,
-    labels: Mapping[Any, str] | None,
+    words: Labels,
     attributes: Attributes | None,
     price: str,
     level: float,
@@ -47,7 +45,7 @@ def write_page(
     fit = demand.fit
     if len(market.names) > MAX_PRODUCTS:
         raise DataError(f"A page takes at most {MAX_PRODUCTS} products, not {len(market.names):,}.")
-    words, count = Labels(labels), len(fit.units.ids)
+    count = len(fit.units.ids)
     people = words.noun(fit.layout.columns.unit, "person")
     kept = carried(len(demand.draws), count, len(fit.layout.coding.terms))
     draws = demand.draws[kept]
@@ -127,17 +125,8 @@ def _groups(groups: Groups, labels: Labels) -> dict[str, Any]:
 
 
 def _render(**values: Any) -> str:
-    def read(name: str) -> str:
-        return resources.files("pybnp.families.choice.page").joinpath(name).read_text("utf-8")
-
-    script = "\n".join(['"use strict";', *map(read, _SCRIPTS)])
+    folder, page = resources.files(__package__), templates(__package__)
+    script = "\n".join(['"use strict";', *((folder / x).read_text("utf-8") for x in _SCRIPTS)])
     # The page's policy lets this script run and no other.
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(read),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template("page.html").render(script=script, digest=digest, **values)
+    return page.get_template("page.html").render(script=script, digest=digest, **values)

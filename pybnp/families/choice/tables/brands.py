@@ -6,10 +6,12 @@ import numpy as np
 
 from pybnp.core.arrays import Ints
 from pybnp.core.errors import DataError
+from pybnp.families.choice.likelihoods.brand_errors import BrandErrors
 from pybnp.families.choice.tables.long import ChoiceLayout, ChoiceTable
 from pybnp.io.cells import Cells, listing
-from pybnp.io.ids import keys, match_levels
+from pybnp.io.ids import keys
 from pybnp.io.read import Data, as_frame
+from pybnp.tables.coding import codes_among
 
 # The covariance grows with the square of the brands, and each alternative deepens an integral.
 MAX_BRANDS = 20
@@ -28,12 +30,17 @@ class BrandLayout(ChoiceLayout):
         self, data: Data, *, outcomes: bool, unit_covariates: Data | None = None
     ) -> "BrandTable":
         table = super().read(data, outcomes=outcomes, unit_covariates=unit_covariates)
-        cells = _branded_rows(table, data, self.brand)
-        codes, labels = cells.labels(self.brand)
-        codes = match_levels(self.brands, keys(labels))[codes]
-        known = listing(self.brands, most=MAX_BRANDS)
+        return _with_brands(table, self, self.codes(_branded_rows(table, data, self.brand)))
+
+    def codes(self, cells: Cells) -> Ints:
+        """Each row's place among the brands."""
+        codes, known = codes_among(cells, self.brand, self.brands), listing(self.brands, MAX_BRANDS)
         cells.refuse(codes < 0, self.brand, f"the brand {{cell}} is not among the model's, {known}")
-        return _with_brands(table, self, codes)
+        return codes
+
+    @property
+    def errors(self) -> BrandErrors:
+        return BrandErrors(tuple(self.brands), self.columns.none_label is not None, self.repeats)
 
 
 @dataclass(frozen=True)
@@ -49,9 +56,8 @@ class BrandTable(ChoiceTable):
 
 def learn_brands(table: ChoiceTable, data: Data, column: str) -> BrandTable:
     """Add the brands in a column of `data`, from which `table` was prepared."""
-    sizes, real = np.diff(table.task_start), _real(table)
+    sizes, task = np.diff(table.task_start), table.row_task[~table.is_none]
     cells = _branded_rows(table, data, column)
-    task = np.repeat(np.arange(len(sizes)), sizes)[real]
     if sizes.max() > MAX_ALTERNATIVES:
         place = cells.place(int(sizes[task].argmax()))
         raise DataError(
@@ -81,20 +87,14 @@ def learn_brands(table: ChoiceTable, data: Data, column: str) -> BrandTable:
     return _with_brands(table, layout, codes)
 
 
-def _real(table: ChoiceTable) -> Ints:
-    """The rows of the alternatives other than None."""
-    count = len(table.alternatives) - (table.layout.columns.none_label is not None)
-    return np.flatnonzero(table.alternative < count)
-
-
 def _branded_rows(table: ChoiceTable, data: Data, column: str) -> Cells:
     columns = table.layout.columns
     needed = [columns.alternative, column, *table.layout.coding.columns]
     frame = as_frame(data, list(dict.fromkeys(needed)), ids=[*columns.ids, column])
-    return columns.cells(frame).take(table.source_row[_real(table)])
+    return columns.cells(frame).take(table.source_row[~table.is_none])
 
 
 def _with_brands(table: ChoiceTable, layout: BrandLayout, codes: Ints) -> BrandTable:
     brand = np.full(len(table.index) + 1, len(layout.brands))
-    brand[table.source_row[_real(table)]] = codes
+    brand[table.source_row[~table.is_none]] = codes
     return BrandTable(**vars(replace(table, layout=layout)), input_brand=brand)

@@ -14,6 +14,7 @@ from pybnp.families.choice.tables.sawtooth_columns import whole_numbers
 from pybnp.io.cells import NOT_SHOWN, Cells, listing
 from pybnp.io.ids import key, keys
 from pybnp.tables.formula import write_formula
+from pybnp.tables.order import runs
 
 Levels = Mapping[str, Sequence[Any]]
 
@@ -107,8 +108,7 @@ def long_table(
     notes = [*notes, *skipped]
     shape = ["first", "size", "answer", "none"]
     first, size, answer, none = tasks[shape].to_numpy(dtype=np.int64).T
-    task = np.repeat(np.arange(len(tasks)), size + none)
-    place = np.arange(len(task)) - np.searchsorted(task, task)
+    task, place = runs(size + none)
     is_none = place == size[task]
     is_none[~is_none] = empty[(first[task] + place)[~is_none]]
     if 0 < is_none.sum() < len(tasks):

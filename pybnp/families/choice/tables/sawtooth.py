@@ -21,6 +21,7 @@ from pybnp.families.choice.tables.sawtooth_columns import (
     in_pairs,
     in_task_order,
     respondents,
+    task_rows,
     whole_numbers,
 )
 from pybnp.families.choice.tables.single_csv import read_single_csv
@@ -89,18 +90,12 @@ def read_sawtooth(
         if (answer[bad] == 0).any() and not (answers >= sizes).any():
             cause = "the answers seem to count from 0, and must count from 1. Add 1 to each"
         given.refuse(bad, name, cause)
-    who = np.repeat(np.arange(len(given)), len(answer_columns))
-    tasks = pd.DataFrame(
-        {
-            "respondent": given.column(given.frame.columns[0]).array.take(who),
-            "version": version[who],
-            "task": np.tile(np.arange(len(answer_columns)) + 1, len(given)),
-            "fixed": planned["version"].to_numpy()[asked].ravel() == 0,
-            "first": planned["first"].to_numpy()[asked].ravel(),
-            "size": sizes.ravel(),
-            "answer": np.nan_to_num(answers).ravel().astype(np.int64),
-            "none": none,
-        }
+    tasks = task_rows(given, version, len(answer_columns)).assign(
+        fixed=planned["version"].to_numpy()[asked].ravel() == 0,
+        first=planned["first"].to_numpy()[asked].ravel(),
+        size=sizes.ravel(),
+        answer=np.nan_to_num(answers).ravel().astype(np.int64),
+        none=none,
     )
     if follow_ups:
         tasks["would_buy"] = buying_answers(given, follow_ups, missing).ravel()

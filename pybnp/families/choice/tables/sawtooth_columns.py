@@ -73,6 +73,13 @@ def respondents(given: Cells, versions: Ints, design: str) -> tuple[Ints, list[s
     return version, _by_number(headers)
 
 
+def task_rows(given: Cells, version: Ints, n_tasks: int) -> pd.DataFrame:
+    """Each `respondent`, with their `version`, once for each `task`."""
+    who, task = np.divmod(np.arange(len(given) * n_tasks), n_tasks)
+    ids = given.column(given.frame.columns[0]).array.take(who)
+    return pd.DataFrame({"respondent": ids, "version": version[who], "task": task + 1})
+
+
 def in_pairs(headers: Sequence[str], second: str) -> tuple[list[str], list[str]]:
     """Each task's first and second answer. They alternate, unless the headers say otherwise.
 

@@ -14,6 +14,7 @@ from pybnp.families.choice.tables.sawtooth_columns import (
     by_position,
     in_pairs,
     respondents,
+    task_rows,
     whole_numbers,
 )
 from pybnp.io.cells import Cells, listing
@@ -64,14 +65,7 @@ def read_maxdiff(
         for name, same in zip(columns[1], (marks[0] & marks[1]).any(axis=2).T, strict=True):
             given.refuse(same, name, "the answer {cell} is both the best and the worst")
 
-    who = np.repeat(np.arange(len(given)), n_tasks)
-    tasks = pd.DataFrame(
-        {
-            "respondent": given.column(given.frame.columns[0]).array.take(who),
-            "version": version[who],
-            "task": np.tile(np.arange(n_tasks) + 1, len(given)),
-        }
-    )
+    tasks = task_rows(given, version, n_tasks)
     shown, marks = shown.reshape(len(tasks), -1), marks.reshape(len(columns), len(tasks), -1)
     tasks, skipped = answered_tasks(tasks, marks.sum(axis=(0, 2)) == len(columns))
     kept, position = np.nonzero(shown[tasks.index])

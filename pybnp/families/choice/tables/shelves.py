@@ -6,6 +6,7 @@ import pandas as pd
 from pybnp.core.arrays import Bools, Floats, Ints
 from pybnp.core.errors import DataError
 from pybnp.io.cells import Cells
+from pybnp.tables.order import runs
 
 _MAX_ROWS = 50_000_000
 
@@ -45,9 +46,8 @@ class Shelves:
                 f"{sizes.sum():,} rows, and the limit is {_MAX_ROWS:,}. Group the items into "
                 "brands, or take a sample of the households."
             )
-        owner = np.repeat(np.arange(len(shelf)), sizes)
-        within = np.arange(len(owner)) - (np.cumsum(sizes) - sizes)[owner]
-        return owner, self.rows[self._first[shelf][owner] + within]
+        owner, places = runs(sizes, self._first[shelf])
+        return owner, self.rows[places]
 
 
 def on_sale(cells: Cells, price: str, available: str | None) -> Bools:

@@ -18,6 +18,7 @@ from pybnp.families.choice.tables.sawtooth_columns import (
 )
 from pybnp.io.cells import Cells, listing
 from pybnp.io.read import Data, reading_notes
+from pybnp.tables.order import runs
 
 
 def read_single_csv(
@@ -32,7 +33,7 @@ def read_single_csv(
     cells = by_position(data, "the data", ["id", "task", "concept", "an attribute"])
     id_column, task_column, concept_column, *names, response = cells.frame.columns
     cells, first, size = in_task_order(cells, cells.ids(id_column)[0])
-    task = np.repeat(np.arange(len(first)), size)
+    task, place = runs(size, 1)
     marks = answer_numbers(cells, response, missing)
     cells.refuse(
         ~np.isin(marks, (0, 1)) & ~np.isnan(marks),
@@ -48,7 +49,6 @@ def read_single_csv(
     )
     twice = (marks == 1) & (product > 1)[task]
     cells.refuse(twice, response, "more than one concept of this task is marked as chosen")
-    place = np.arange(len(task)) - first[task] + 1
     numbers = whole_numbers(cells.take(first), task_column)
     if unknown := sorted(set(fixed or ()) - set(numbers)):
         raise DataError(f"fixed= names task {listing(unknown)}, which {cells.title} does not have.")

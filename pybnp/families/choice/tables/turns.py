@@ -13,6 +13,7 @@ import numpy as np
 from pybnp.core.arrays import Bools, Floats, Ints
 from pybnp.core.errors import DataError
 from pybnp.families.choice.tables.long import ChoiceTable
+from pybnp.tables.order import runs
 from pybnp.tables.times import timed_design
 
 # A ranking of J alternatives takes J² / 2 rows, and a few copies of them are alive at once.
@@ -95,8 +96,7 @@ def _members(table: ChoiceTable) -> tuple[Ints, Ints]:
     most -= np.add.reduceat(1 * (follow_up & (table.turn == 0)), starts)
     turns = np.minimum(np.maximum.reduceat(table.turn, starts), most.clip(1))[task]
     stays = np.where(follow_up, 1, np.where(table.turn > 0, np.minimum(table.turn, turns), turns))
-    rows = np.repeat(np.arange(len(task)), stays)
-    turn = np.arange(len(rows)) - np.repeat(stays.cumsum() - stays, stays) + 1
+    rows, turn = runs(stays, 1)
     order = np.lexsort((turn, task[rows]))
     return rows[order], turn[order]
 

@@ -13,6 +13,7 @@ from pybnp.families.funnel.tables.timeline import SINCE_ENTRY, write_since_entry
 from pybnp.io.cells import Cells, listing
 from pybnp.io.dates import DAY, Clock, latest_moment
 from pybnp.io.ids import code_levels, key, keys, match_levels
+from pybnp.tables.order import runs
 
 
 def read_activities(
@@ -70,8 +71,7 @@ def count_activities(
     lead, time, kind = (log[name].to_numpy() for name in ("lead", "time", "kind"))
     first, end = (np.searchsorted(row_lead, lead, side) for side in ("left", "right"))
     # Each activity is paired with each of its lead's rows.
-    activity = np.repeat(np.arange(len(lead)), end - first)
-    row = np.arange(len(activity)) + (end - np.cumsum(end - first))[activity]
+    activity, row = runs(end - first, first)
     time, kind, entered, exited = time[activity], kind[activity], spans[0][row], spans[1][row]
     known, reach = latest_moment(time), np.inf if window is None else window * DAY
     before = (known < entered) & (time >= entered - reach)

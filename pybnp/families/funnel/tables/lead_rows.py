@@ -13,8 +13,9 @@ from pybnp.core.wording import counted
 from pybnp.families.funnel.tables.spells import BACK, MOVED, FunnelColumns, Spells, rounds
 from pybnp.io.cells import Cells, listing
 from pybnp.io.ids import code_labels, key, keys, match_levels
+from pybnp.tables.coding import codes_among
 from pybnp.tables.covariates import first_rows
-from pybnp.tables.units import code_units
+from pybnp.tables.units import code_or_pool
 
 
 @dataclass(frozen=True)
@@ -71,13 +72,10 @@ def identify(
     coded_leads: tuple[Ints, pd.Index] | None = None,
 ) -> LeadRows:
     cells = spells.cells
-    unit, unit_ids = code_units(cells, names.unit)
-    if names.unit is None:
-        unit_ids = pd.Index(["all"], name="unit")
+    unit, unit_ids = code_or_pool(cells, names.unit)
     stage: Ints = np.zeros(len(cells), dtype=np.intp)
     if names.stage in cells:
-        codes, labels = cells.labels(names.stage)
-        stage = match_levels(keys(stages), keys(labels))[codes]
+        stage = codes_among(cells, names.stage, keys(stages))
         cause = f"{{cell}} is not among the model's stages, {listing(stages, most=20)}"
         cells.refuse(stage < 0, names.stage, cause)
     if names.lead not in cells:

@@ -16,6 +16,7 @@ from pybnp.io.read import Data, as_frame
 from pybnp.tables.coding import Coding
 from pybnp.tables.covariates import paired, unpaired
 from pybnp.tables.expressions import parse_expression
+from pybnp.tables.order import runs
 from pybnp.tables.units import UnitLayout
 
 Typical = Mapping[str, Mapping[Any, float]]
@@ -94,9 +95,7 @@ def design_with_stand_ins(
         weights, frame = np.ones(len(rows)), cells.frame[part.columns].iloc[cells.rows[rows]]
         for name in (name for name in part.columns if name in unknown):
             values, shares = np.array(list(stand_ins[name].items()), object).T
-            copies = np.where(unknown[name][rows], len(values), 1)
-            source = np.repeat(np.arange(len(rows)), copies)
-            which = np.arange(len(source)) - (np.cumsum(copies) - copies)[source]
+            source, which = runs(np.where(unknown[name][rows], len(values), 1))
             rows, weights, frame = rows[source], weights[source], frame.iloc[source].copy()
             filled = unknown[name][rows]
             given = cells.column(name).to_numpy(object)[rows]
