@@ -72,6 +72,8 @@ class Family:
     """Further tables that the commands write, by name: from a fit to one, or to None."""
     unsaved: Mapping[str, str] = field(default_factory=dict)
     """Those of its `tables` that a loaded fit cannot make, with what it lacks."""
+    no_targets: str = ""
+    """Why its fits cannot say what an offer would earn, if they cannot."""
     prior: Callable[[Keys], Callable[..., object]] = field(default=lambda keys: Prior)
     """From a study file's [prior] to the function that takes those keys."""
     preparation: Preparation | None = None
@@ -86,7 +88,8 @@ class Family:
             lists = (own if pd.api.types.is_list_like(own) else [own] for own in given)
             return [name for own in lists for name in own if isinstance(name, str)]
 
-        named = Named(*map(columns, (self.ids, self.predictors, self.outcomes, self.others)))
+        others = (*self.others, "drift")
+        named = Named(*map(columns, (self.ids, self.predictors, self.outcomes, others)))
         named.ids.extend(filter(None, [getattr(arguments.get("heterogeneity"), "market", None)]))
         for name in COVARIATES:
             named.others.extend(source_columns(covariate_source(arguments.get(name))))
