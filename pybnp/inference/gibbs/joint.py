@@ -63,13 +63,8 @@ def move_jointly(model: Model, chain: Chain) -> None:
         freedom = base.nu + own
         scale = state.attribute_scale * freedom / wishart_weight(own, model.n_terms)
     scale = scale * np.exp(logs[:, None] + logs) * (np.eye(len(logs)) if base.block == 1 else 1)
-    prior: Any = (
-        outsider,
-        base.mean,
-        base.mean_sd,
-        base.per_attribute(logs),
-        base.stretch_precision,
-    )
+    prior: Any = (outsider, base.mean, base.mean_sd, base.per_attribute(logs))
+    prior += (base.stretch_precision, scale, base.freedom, freedom)
     tuning = chain.joint
     if tuning is None or chain.adaptation:
         tuning = chain.joint = _tuned(model, chain, maps, first)
@@ -85,12 +80,9 @@ def move_jointly(model: Model, chain: Chain) -> None:
         fit, gradient = known or model.likelihood.evaluate(coefficients, state.parameters)
         slope = np.empty(len(position))
         height, by_maps = _of_units(fit, gradient, moved, standard, slope[count:], *guide)
-        log_prior, slope[:count] = _of_population(
-            by_maps, moved, sizes, *frame, *prior, scale, base.freedom, freedom
-        )
-        return Point(
-            position, height + log_prior, slope, (coefficients, fit, gradient, moved, sizes)
-        )
+        log_prior, slope[:count] = _of_population(by_maps, moved, sizes, *frame, *prior)
+        byproducts = (coefficients, fit, gradient, moved, sizes)
+        return Point(position, height + log_prior, slope, byproducts)
 
     start = point(np.zeros(count + first.size), (chain.log_likelihood, chain.gradient))
     tuning.steps.n_steps = min(round(_DURATION / np.exp(tuning.steps.log_size[0])), _MOST_STEPS)
