@@ -11,6 +11,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from pybnp.core.arrays import Ints
 from pybnp.core.errors import DataError
@@ -36,8 +39,8 @@ class Grid:
     short_last: tuple[int, int] | None = None  # the last line and its cells, if it stops short
 
 
-def text_grid(text: str, source: str, needed: list[str], wanted: list[str]) -> Grid:
-    top = list(itertools.islice(io.StringIO(text[:10_000_000]), _HEADER_ROWS))
+def text_grid(text: bytes, source: str, needed: list[str], wanted: list[str]) -> Grid:
+    top = [line.decode() for line in itertools.islice(io.BytesIO(text), _HEADER_ROWS)]
     if top and "\0" in top[0]:
         raise DataError(
             f"{source} is not a table of text. Save it as CSV in UTF-8 or, if it is a workbook or "
@@ -51,30 +54,53 @@ def text_grid(text: str, source: str, needed: list[str], wanted: list[str]) -> G
     if not any(key(cell) for _, _, row in rows for cell in row):
         raise DataError(f"{source} is empty.")
     line, separator, header = max(rows, key=lambda found: _header_score(found[2], needed, wanted))
-    tail = text[-10_000:].rstrip("\n \x1a").split("\n")[-20:]
+    tail = text[-10_000:].decode(errors="ignore").rstrip("\n \x1a").split("\n")[-20:]
     sizes = [len(row) for row in csv.reader(tail, delimiter=separator, skipinitialspace=True)]
     width = max(*sizes, *(len(row) for _, other, row in rows if other == separator))
-    # Blank lines stand in for the title and header, so that pandas' errors count lines rightly.
-    body = ("\n" * line + text[sum(map(len, top[:line])) :].rstrip("\n\x1a")).encode()
-    cells = pd.read_csv(
-        io.BytesIO(body),
-        sep=separator,
-        names=range(width + 1),
-        dtype=object,
-        na_filter=False,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-    ).iloc[line:]
-    names = [*spelt_as_asked(header, wanted), *[""] * (width + 1 - len(header))]
-    columns = [Column.of(name, cells[at].to_numpy()) for at, name in enumerate(names)]
-    lines = np.arange(len(cells)) + line + 1
-    if body.count(b"\n") >= line + len(cells):  # Some quoted cells run over several lines.
-        for column in columns:
-            breaks = np.array([own.count("\n") for own in column.texts], dtype=int)[column.codes]
-            lines[1:] += np.cumsum(breaks)[:-1]
+    if not text.endswith(b"\n") or text[-2:-1] in b"\n\x1a":
+        text = text.rstrip(b"\n\x1a") + b"\n"
+    start = len("".join(top[:line]).encode())
+    body, quoted = memoryview(text)[start:], text.find(b'"', start) >= 0
+    cells = _even_rows(body, separator, len(header), quoted)
+    if cells is None:
+        # Blank lines stand in for the title and header, so that pandas' errors count lines rightly.
+        padded, names = io.BytesIO(b"\n" * line + body), range(width + 1)
+        how = {"na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
+        frame = pd.read_csv(padded, sep=separator, names=names, dtype=object, **how)
+        cells = pa.Table.from_pandas(frame[line:].astype("string"), preserve_index=False)
+    titles = itertools.chain(spelt_as_asked(header, wanted), itertools.repeat(""))
+    columns = list(map(Column, titles, cells.columns))
+    lines = np.arange(line + 1, line + 1 + len(cells))
+    # A quoted cell may run over several lines.
+    if quoted and text.count(b"\n") > line + len(cells):
+        breaks = sum(np.asarray(pc.count_substring(own, "\n")) for own in cells.columns)
+        lines[1:] += np.cumsum(breaks)[:-1]
     short = len(cells) > 0 and sizes[-1] < len(header) - (not key(header[-1]))
     short_last = (int(lines[-1]), sizes[-1]) if short else None
     return Grid(columns, len(header), lines, separator if len(header) > 1 else "\n", short_last)
+
+
+def _even_rows(body: memoryview, separator: str, width: int, quoted: bool) -> pa.Table | None:
+    """The cells by Arrow's parser, which is several times as fast as pandas' but less forgiving."""
+    names = list(map(str, range(width)))
+    try:
+        cells = pyarrow.csv.read_csv(
+            pa.py_buffer(body),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False, column_types=dict.fromkeys(names, "large_string")
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    # It takes a quote after a space as text, and lets the file end within quotes.
+    spaced = quoted and any(pc.any(pc.starts_with(own, " ")).as_py() for own in cells.columns)
+    if spaced or cells.columns[-1][-1].as_py().endswith("\n"):
+        return None
+    return cells.append_column("spilled", pa.repeat("", len(cells)))
 
 
 def workbook_grid(
@@ -100,7 +126,7 @@ def workbook_grid(
     columns = []
     cells = list(itertools.zip_longest(*sheets[name][1][at:], fillvalue=""))
     for title, own in zip(spelt_as_asked([own[0] for own in cells], wanted), cells, strict=True):
-        columns.append(Column.of(title, np.array(own, dtype=object)[1:]))
+        columns.append(Column.of(title, own[1:]))
     return Grid(columns, len(columns), np.arange(len(cells[0]) - 1) + at + 2, "")
 
 

@@ -26,13 +26,13 @@ _REMARK = re.compile(
 
 def more_headers(columns: Sequence[Column], rows: Ints) -> Bools:
     """Which of the rows repeat the header, or stand under it with questions or units."""
-    found = np.ones(len(rows), dtype=bool)
-    named = [column for column in columns if column.name]
-    for column in sorted(named, key=lambda own: len(own.texts)):
-        name, left = plain_name(column.name), column.codes[rows[found]]
-        same = [at for at in np.unique(left) if plain_name(column.texts[at]) == name]
-        found[found] = np.isin(left, same)
-    found &= bool(named)
+    named = sorted((own for own in columns if own.name), key=lambda own: len(own.texts))
+    found = np.full(len(rows), bool(named))
+    for column in named:
+        if found.any():
+            name = plain_name(column.name)
+            pattern = re.escape(name.split(" ")[0]) + r"|[^\x00-\x7f]"
+            found &= column.where(lambda text, name=name: plain_name(text) == name, pattern)[rows]
     top = [[column.text(row) for column in columns] for row in rows[:_SAMPLE]]
     for at, cells in enumerate(top[:_MOST_HEADERS]):
         if any(text.startswith('{"ImportId"') for text in cells):  # Qualtrics ends its header so.

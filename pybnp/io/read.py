@@ -16,7 +16,7 @@ from pybnp.io.cells import Cells, Origin, missing_column, two_readings
 from pybnp.io.grids import Grid, plain_name, spelt_as_asked, text_grid, workbook_grid
 from pybnp.io.other_rows import footers, more_headers
 from pybnp.io.spelling import Column
-from pybnp.io.totals import find_totals, is_statistic, sums_up, total_word
+from pybnp.io.totals import TOTAL_WORDS, find_totals, is_statistic, sums_up, total_word
 
 Data = pd.DataFrame | FilePath
 """Also a pyarrow table, a Polars frame or the like."""
@@ -151,7 +151,7 @@ def _open(
     if sheet is not None:
         raise DataError(f"{file.name} is not a workbook, so it has no sheet {sheet!r}.")
     if suffix not in formats.TYPED:
-        return text_grid(formats.decode(content), file.name, needed, wanted)
+        return text_grid(formats.as_utf8(content), file.name, needed, wanted)
     if decimal is not None:
         raise DataError(f"{file.name} stores numbers as numbers, so decimal does not apply to it.")
     frame = formats.read_typed(content, suffix, ids)
@@ -171,36 +171,31 @@ def _typed(
             rows = rows[~found]
     _check_widths(grid, source, rows, refuse_cut)
     columns = [column.take(rows) for column in grid.columns[: grid.width]]
-    columns = [column for column in columns if column.name or any(column.texts)]
-    lines, values = grid.lines[rows], _values(columns, grid, ids, decimal)
+    columns = [column for column in columns if column.name or not column.blank.all()]
+
+    def typed() -> list[Any]:
+        return [column.values(column.name in ids, grid.separator, decimal) for column in columns]
+
+    lines, values = grid.lines[rows], typed()
     totals, word = _totals(columns, values, ids)
     if totals:
         what = "totals or averages of other rows" + f" ({word!r})" * bool(word)
         notes.append(_left_out(source, lines[totals], what))
         rows = np.delete(np.arange(len(lines)), totals)
         lines, columns = lines[rows], [column.take(rows) for column in columns]
-        values = _values(columns, grid, ids, decimal)
+        values = typed()
     for at, (column, own) in enumerate(zip(columns, values, strict=True)):
         if isinstance(own, str):
             if column.name in used:
-                line = lines[(column.codes == column.texts.index(own)).argmax()]
+                line = lines[column.where(own.__eq__, "[.,]").argmax()]
                 place = f"In {source}, line {line}, column {column.name!r}"
                 raise DataError(f"{place}: {two_readings(own)}.")
             values[at] = column.labels()
     names = [column.name or f"Unnamed: {at}" for at, column in enumerate(columns)]
-    frame = pd.DataFrame(dict(enumerate(values))).set_axis(names, axis=1)
+    frame = pd.DataFrame(dict(enumerate(values)), copy=False)
+    frame.columns = pd.Index(names)
     frame.attrs = {"origin": Origin(source, lines)} | ({"notes": notes} if notes else {})
     return frame
-
-
-def _values(columns: list[Column], grid: Grid, ids: list[str], decimal: str | None) -> list[Any]:
-    """Each column's array or, where it reads two ways, a text that does."""
-    values = []
-    for column in columns:
-        labels = column.name in ids or column.whole
-        reading = None if labels else column.reading(grid.separator, decimal)
-        values.append(reading.doubtful or column.numbers(reading) if reading else column.labels())
-    return values
 
 
 def _check_widths(grid: Grid, source: str, rows: Ints, refuse_cut: bool) -> None:
@@ -219,17 +214,16 @@ def _check_widths(grid: Grid, source: str, rows: Ints, refuse_cut: bool) -> None
 
 def _totals(columns: list[Column], values: list[Any], ids: list[str]) -> tuple[list[int], str]:
     """The rows that sum up others, and the word that labels one of them."""
-    count = len(columns[0].codes) if columns else 0
+    count = len(columns[0].cells) if columns else 0
     words: dict[int, str] = {}
     numbers = []
     for column, own in zip(columns, values, strict=True):
         is_numeric = not isinstance(own, str) and own.dtype.kind in "if"
-        if not is_numeric:
-            called = {at: word for at, t in enumerate(column.texts) if (word := total_word([t]))}
-            for row in np.flatnonzero(np.isin(column.codes, list(called))).tolist():
-                words[row] = called[column.codes[row]]
+        if not is_numeric and column.may_hold_words():
+            for row in np.flatnonzero(column.where(lambda own: total_word([own]), TOTAL_WORDS)):
+                words[int(row)] = total_word([column.text(row)])
         if column.name not in ids and (is_numeric or getattr(own, "dtype", None) == np.dtype("O")):
-            numbers.append(_floats(own))
+            numbers.append(own if type(own) is np.ndarray and is_numeric else _floats(own))
     last = range(max(count - 8, 0), count)
     statistics = [row for row in last if is_statistic(column.text(row) for column in columns)]
     found = find_totals(numbers, count, words, statistics) if count > 2 else []
@@ -253,7 +247,7 @@ def _refuse_total(frame: pd.DataFrame, title: str) -> None:
     """Results are matched to a frame row by row, so its totals cannot just be left out."""
     if len(frame) > 3 and (word := total_word([frame.index[-1], *frame.iloc[-1]])):
         numbers = [_floats(column) for _, column in frame.items() if column.dtype.kind in "iuf"]
-        if sums_up(numbers, len(frame) - 1, np.ones(len(frame), dtype=bool), labelled=True):
+        if sums_up(numbers, len(frame) - 1, np.ones(len(frame) - 1, dtype=bool), labelled=True):
             raise DataError(
                 f"The last row of {title} ({word!r}) sums up the other rows. Remove it."
             )

@@ -13,7 +13,8 @@ _SUMS = (
     r"|insgesamt|zwischensumme|ergebnis|overall|итого|合計|合计|总计"
 )
 _MEANS = r"average|avg|mean|mittelwert|durchschnitt|moyenne|promedio|gemiddelde"
-_TOTAL = re.compile(rf"^(?:{_SUMS}|{_MEANS})\b|\b(?:{_SUMS}|{_MEANS})\W*$", re.IGNORECASE)
+TOTAL_WORDS = f"(?:{_SUMS}|{_MEANS})"
+_TOTAL = re.compile(rf"^{TOTAL_WORDS}\b|\b{TOTAL_WORDS}\W*$", re.IGNORECASE)
 _STATISTIC = re.compile(
     r"(median|min|max|count|n|s\.?d|std?|var)(imum|\.? ?dev\w*|iance)?\W*", re.I
 )
@@ -53,10 +54,10 @@ def find_totals(
             break
     body = np.ones(count, dtype=bool)
     body[found] = False
-    if count > 2 and sums_up(numbers, 0, body & (np.arange(count) < end), 0 in words, first=True):
+    if 0 in words and sums_up(numbers, 0, body[:end], labelled=True, first=True):
         found, body[0] = [0, *found], False
     for at in range(min(end, count - 1), count):
-        if body[at] and sums_up(numbers, at, body & (np.arange(count) < at), at in words):
+        if body[at] and sums_up(numbers, at, body[:at], at in words):
             return [*found, *range(at, count)]
     return found
 
@@ -64,14 +65,15 @@ def find_totals(
 def sums_up(
     numbers: Sequence[Floats], row: int, others: Any, labelled: bool, first: bool = False
 ) -> bool:
-    """Whether one row stands for the `others`, a mask. Without a label it takes more proof."""
-    others = others & (np.arange(len(others)) != row)
-    size = int(others.sum())
-    if size < 2:
+    """Whether a row stands for `others`, a mask of the top rows. With no label, it takes more."""
+    kept = np.flatnonzero(others)[int(first and others[:1].any()) :]
+    if (size := len(kept)) < 2:
         return False
-    sums, means, beyond, filled = _matches(numbers, row, others)
+    sums, means, beyond, filled = _matches(
+        numbers, row, slice(size) if others.all() and not first else kept
+    )
     if not labelled:
-        return not first and 2 * sums > filled and size >= (4 if sums > 1 else 10)
+        return 2 * sums > filled and size >= (4 if sums > 1 else 10)
     # A total may be out of date, or stand beside a weighted average.
     clear = size >= 5 and (sums > 0 or (beyond > 0 and not first))
     return clear or 2 * (sums + means) > filled
@@ -88,24 +90,25 @@ def _matches(
     """In how many columns the row is the others' sum, their mean, far past them all, and filled."""
     sums = means = beyond = filled = 0
     for column in numbers:
-        value, rest = column[row], column[others]
-        rest = rest[np.isfinite(rest)]
+        value, rest = np.float64(column[row]), column[others]
+        rest = rest if (finite := np.isfinite(rest)).all() else rest[finite]
         if not np.isfinite(value) or not len(rest):
             continue
         # What is written is rounded to its last digit, and so is each row behind a sum.
         digits = next((n for n in range(7) if round(value, n) == value), 7)
         step = 0.5 * 10.0**-digits
-        is_sum = abs(rest.sum() - value) <= min(step * (len(rest) + 1), 0.002 * abs(value))
-        if is_sum and (abs(value) > np.abs(rest).max() or (single and len(rest) == 1)):
+        total, low, high = rest.sum(dtype=float), float(rest.min()), float(rest.max())
+        is_sum = abs(total - value) <= min(step * (len(rest) + 1), 0.002 * abs(value))
+        if is_sum and (abs(value) > max(-low, high) or (single and len(rest) == 1)):
             sums += 1
-        elif np.ptp(rest) == 0 and value == rest[0]:
+        elif low == value == high:
             continue  # A constant says nothing either way.
         elif is_sum and value not in rest:
             means += 1  # With both signs, a sum is of any size, and proves as little as a mean.
-        elif abs(rest.mean() - value) <= min(step * 1.001, 0.02 * np.ptp(rest)) and (
+        elif abs(total / len(rest) - value) <= min(step * 1.001, 0.02 * (high - low)) and (
             digits or value not in rest
         ):
             means += 1
-        beyond += value > 2 * np.abs(rest).max() > 0
+        beyond += value > 2 * max(-low, high) > 0
         filled += 1
     return sums, means, beyond, filled
