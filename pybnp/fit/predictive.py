@@ -2,13 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import loky
 import numpy as np
 import pandas as pd
 
 from pybnp.core.arrays import Floats, Ints
 from pybnp.core.errors import DataError
+from pybnp.core.cores import side_by_side, using_cores
 from pybnp.core.numerics import one_thread
 from pybnp.fit.base import Fit
 from pybnp.fit.offers import Margin, Offers
@@ -28,11 +32,15 @@ from pybnp.tables.units import Units
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_MANY_ROWS, _MOST_CORES = 50_000, 8
+
 
 class PredictiveFit(Fit):
     """A subclass says how its kind of table becomes a likelihood; the rest is the same for all."""
 
     offers: ClassVar[type[Offers]] = Offers
+    unit_codes: ClassVar[str] = "row_unit"
+    """The field of its table that says whose each observation is."""
 
     def new_data_columns(self) -> tuple[list[str], list[str | None]]:
         times = [self.layout.time.name] if self.drifts else []
@@ -56,7 +64,7 @@ class PredictiveFit(Fit):
         A known unit uses its own posterior. A new unit uses its market's mixture, or the
         population's, updated by its rows in `history` if it has any.
         """
-        table = self.layout.read(data, outcomes=False, unit_covariates=unit_covariates)
+        table = self._to_predict(data, history, unit_covariates)
         expected = self.likelihood(table, self.posterior.scale).expected
         return self._predict(table, expected, history, unit_covariates, level)
 
@@ -188,6 +196,17 @@ class PredictiveFit(Fit):
         market = market_codes(self.units, units, self.posterior)
         return units.ids, History(likelihood, market, units.covariates.T.copy(), units.tilting)
 
+    def _to_predict(self, data: Data, history: Data | None, unit_covariates: Data | None) -> Any:
+        """The prepared rows. New units that nothing tells apart count as one, which saves time."""
+        table = self.layout.read(data, outcomes=False, unit_covariates=unit_covariates)
+        if history is not None:
+            return table
+        opens = np.diff(self.unit_source(table.units).kinds, prepend=-1) != 0
+        codes = (np.cumsum(opens) - 1)[getattr(table, self.unit_codes)]
+        return replace(
+            table, units=table.units.take(np.flatnonzero(opens)), **{self.unit_codes: codes}
+        )
+
     def _predict(
         self,
         table: Any,
@@ -199,9 +218,13 @@ class PredictiveFit(Fit):
     ) -> pd.DataFrame:
         """Summarise a function of coefficients and shared parameters that has a value per row."""
         source = self.unit_source(table.units, history, unit_covariates)
-        with one_thread():
-            draws = source.bounded() if bounded else source
-            frame = mean_and_bounds((quantity(*draw) for draw in draws), len(source), level)
+        source = replace(source, brief=len(table.index) > _MANY_ROWS)
+        draws = source.bounded() if bounded else iter(source)
+        cores = min(loky.cpu_count(), _MOST_CORES) if source.brief else 1
+        with using_cores(cores):
+            batches = iter(lambda: list(islice(draws, cores)), [])
+            values = (side_by_side(lambda draw: quantity(*draw), batch) for batch in batches)
+            frame = mean_and_bounds(chain.from_iterable(values), len(source), level)
         frame["basis"] = source.basis()[self._row_units(table)]
         frame = frame.set_axis(table.source_row)[table.source_row >= 0]
         # Rows that the table leaves out are unavailable alternatives.

@@ -3,6 +3,7 @@
 import datetime
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,8 +18,7 @@ from pybnp.io.amounts import CODE, MISSING, is_amount, read_amounts
 
 _WHOLE = r"-?(0|[1-9]\d{0,17})"
 _AS_FLOAT = r"(0|[1-9]\d{0,14})\.0|\d(\.\d+)?[eE]\+0?[0-4]"
-_OR_MISSING = f"|(?i:{'|'.join(map(re.escape, MISSING))})"
-_HEAD = 1000
+_HEAD, _SAMPLE = 1000, 20_000
 
 
 @dataclass(frozen=True)
@@ -44,20 +44,23 @@ class Column:
 
     @cached_property
     def _coded(self) -> tuple[Any, Any]:
-        """The texts to look at, and each row's among them. Cells that seldom repeat are all kept."""
-        texts, codes, head = self.cells, slice(None), self.cells[: 20 * _HEAD]
-        if len(head.unique()) < 0.9 * len(head):
-            coded = self.cells.dictionary_encode().combine_chunks()
-            texts, codes = coded.dictionary, coded.indices.to_numpy()
-        return pc.utf8_trim_whitespace(texts), codes
+        """The texts to look at, and each row's among them. Only repeated cells are worth coding."""
+        if len(self.cells[:_SAMPLE].unique()) >= 0.9 * min(len(self.cells), _SAMPLE):
+            return pc.utf8_trim_whitespace(self.cells), slice(None)
+        coded = self.cells.dictionary_encode().combine_chunks()
+        return pc.utf8_trim_whitespace(coded.dictionary), coded.indices.to_numpy()
 
     @property
     def texts(self) -> Any:
         return self._coded[0]
 
+    def _by_row(self, by_text: Any) -> Any:
+        return np.require(np.asarray(by_text)[self._coded[1]], requirements="W")
+
     @cached_property
     def blank(self) -> Bools:
-        return self._rows(np.asarray(pc.binary_length(self.texts)) == 0)
+        found = np.asarray(pc.binary_length(self.texts)) == 0
+        return self._by_row(found) if found.any() else np.zeros(len(self.cells), dtype=bool)
 
     def may_hold_words(self) -> bool:
         """Whether three letters stand in a row anywhere, which in ids and dates they seldom do."""
@@ -67,63 +70,34 @@ class Column:
 
     def where(self, test: Callable[[str], Any], pattern: str) -> Bools:
         """The rows that pass a test, which only texts that hold the pattern can."""
-        found = np.asarray(pc.match_substring_regex(self.texts, pattern, ignore_case=True)).astype(
-            bool
-        )
-        found[found] = [bool(test(text)) for text in self.texts.filter(found).to_pylist()]
-        return self._rows(found)
-
-    def _spread(self, by_text: Any) -> Any:
-        return np.require(np.asarray(by_text)[self._coded[1]], requirements="W")
-
-    def _rows(self, marked: Bools) -> Bools:
-        return self._spread(marked) if marked.any() else np.zeros(len(self.cells), dtype=bool)
-
-    @cached_property
-    def _head(self) -> list[str]:
-        return self.texts[:_HEAD].to_pylist()
-
-    def _all(self, pattern: str) -> bool:
-        if not all(map(re.compile(pattern, re.ASCII).fullmatch, self._head)):
-            return False
-        rest = self.texts[_HEAD:]
-        return not len(rest) or pc.all(pc.match_substring_regex(rest, f"^({pattern})$")).as_py()
+        texts = self.texts
+        found = np.asarray(pc.match_substring_regex(texts, pattern, ignore_case=True)).astype(bool)
+        found[found] = [bool(test(text)) for text in texts.filter(found).to_pylist()]
+        return self._by_row(found) if found.any() else np.zeros(len(self.cells), dtype=bool)
 
     @cached_property
     def _filled(self) -> Any:
         """The texts, with nulls for those that are blanks among numbers."""
-
-        def missing(texts: Any) -> Any:
-            return pc.is_in(pc.ascii_lower(texts), pa.array(MISSING))
-
-        short = self.texts.filter(
-            np.asarray(pc.binary_length(self.texts)) <= max(map(len, MISSING))
-        )
-        return (
-            pc.if_else(missing(self.texts), None, self.texts)
-            if pc.any(missing(short)).as_py()
-            else self.texts
-        )
+        missing = np.asarray(pc.binary_length(self.texts)) <= max(map(len, MISSING))
+        missing[missing] = pc.is_in(pc.ascii_lower(self.texts.filter(missing)), pa.array(MISSING))
+        return pc.if_else(missing, None, self.texts) if missing.any() else self.texts
 
     def values(self, is_id: bool, separator: str, decimal: str | None) -> Any:
         """The column's array or, where it reads two ways, a text that does."""
-        whole = self._all(_WHOLE + _OR_MISSING)
-        if whole and self._filled.null_count < len(self.texts):
-            return self._wholes()
-        if is_id or whole or (numbers := self._numbers(separator, decimal)) is None:
-            return self.labels()
-        return numbers if isinstance(numbers, str) else self._spread(numbers)
-
-    def _wholes(self) -> Any:
-        wholes = self._filled.cast(pa.int64())
-        # Floats, as pandas gives for a column with blanks, unless they would round an id.
-        if wholes.null_count and pc.max(pc.abs(wholes)).as_py() > 2**53:
-            return pd.array(wholes.to_pylist(), "Int64")[self._coded[1]]
-        return self._spread(wholes)
+        if not _all_match(self.texts, f"{_WHOLE}|(?i:{'|'.join(map(re.escape, MISSING))})"):
+            numbers = None if is_id else self._numbers(separator, decimal)
+            if numbers is not None:
+                return numbers if isinstance(numbers, str) else self._by_row(numbers)
+        elif (wholes := self._filled.cast(pa.int64())).null_count < len(wholes):
+            # Floats, as pandas gives for a column with blanks, unless they would round an id.
+            if wholes.null_count and pc.max(pc.abs(wholes)).as_py() > 2**53:
+                return pd.array(wholes.to_pylist(), "Int64")[self._coded[1]]
+            return self._by_row(wholes)
+        return self.labels()
 
     def _numbers(self, separator: str, decimal: str | None) -> Any:
         """Each text's number, unless the column is mostly something else."""
-        head = [text for text in self._head if text.casefold() not in MISSING]
+        head = [text for text in self.texts[:_HEAD].to_pylist() if text.casefold() not in MISSING]
         if head and not any(map(is_amount, head)):
             return None
         decimal = "." if self.stored_fractions else decimal
@@ -131,7 +105,7 @@ class Column:
             # These decimals are neither thousands nor the end of a list of codes.
             clear = re.compile(rf"[{mark}]([3-9]\d|\d{{4,}})$").search
             settled = decimal or (mark, separator) == (".", ",") or any(map(clear, head))
-            if settled and (values := self._plain(mark)) is not None:
+            if settled and (values := _plain(self._filled, mark)) is not None:
                 return values
         codes, found = pd.factorize(np.asarray(self._filled.fill_null("")))
         texts = found.tolist()
@@ -144,32 +118,34 @@ class Column:
         strays = np.isnan(read.values) & filled
         return (np.where(strays, found, read.values) if strays.any() else read.values)[codes]
 
-    def _plain(self, mark: str) -> Floats | None:
-        """The texts as numbers, if all are written as a program writes them."""
-        texts = self._filled
-        if mark == ",":
-            texts = pc.replace_substring(pc.replace_substring(texts, ".", "!"), ",", ".")
-        try:
-            values = np.asarray(texts.cast(pa.float64()))
-        except pa.ArrowInvalid:
-            return None
-        # Arrow also takes codes such as 007, and words such as "infinity".
-        odd = pc.invert(
-            pc.match_substring_regex(
-                texts.filter(~(np.floor(values) < values)), rf"^{_WHOLE}(\.\d+)?([eE].\d?\d?)?$"
-            )
-        )
-        return None if pc.any(odd).as_py() else values
-
     def labels(self) -> Any:
         if self.blank.all():
             return np.full(len(self.cells), None)
-        if self._all(_AS_FLOAT) and not (np.asarray(self.texts.cast(pa.float64())) % 1).any():
-            return self._spread(self.texts.cast(pa.float64()).cast(pa.int64()))
-        if self._all("(?i:true|false)"):
+        if _all_match(self.texts, _AS_FLOAT):
+            with suppress(pa.ArrowInvalid):  # One has a fraction.
+                return self._by_row(self.texts.cast(pa.float64()).cast(pa.int64()))
+        if _all_match(self.texts, "(?i:true|false)"):
             return self.where(bool, "true")
         texts = self.texts if isinstance(self._coded[1], slice) else self.texts.take(self._coded[1])
         return (pc.if_else(self.blank, None, texts) if self.blank.any() else texts).to_pandas()
+
+
+def _all_match(texts: Any, pattern: str) -> bool:
+    """The first few texts rule out most columns."""
+    matched = (pc.match_substring_regex(own, f"^({pattern})$") for own in (texts[:_HEAD], texts))
+    return all(pc.all(own, min_count=0).as_py() for own in matched)
+
+
+def _plain(texts: Any, mark: str) -> Floats | None:
+    """The texts as numbers, if all are written as a program writes them."""
+    if mark == ",":
+        texts = pc.replace_substring(pc.replace_substring(texts, ".", "!"), ",", ".")
+    with suppress(pa.ArrowInvalid):
+        values = np.asarray(texts.cast(pa.float64()))
+        # Arrow also takes codes such as 007, and words such as "infinity".
+        if _all_match(texts.filter(~(np.floor(values) < values)), rf"{_WHOLE}([.eE].*)?"):
+            return values
+    return None
 
 
 def cell_text(cell: Any) -> str:

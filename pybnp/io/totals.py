@@ -69,9 +69,9 @@ def sums_up(
     kept = np.flatnonzero(others)[int(first and others[:1].any()) :]
     if (size := len(kept)) < 2:
         return False
-    sums, means, beyond, filled = _matches(
-        numbers, row, slice(size) if others.all() and not first else kept
-    )
+    # A slice copies nothing.
+    own = slice(kept[0], kept[-1] + 1) if kept[-1] - kept[0] < size else kept
+    sums, means, beyond, filled = _matches(numbers, row, own)
     if not labelled:
         return 2 * sums > filled and size >= (4 if sums > 1 else 10)
     # A total may be out of date, or stand beside a weighted average.

@@ -2,11 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice, repeat
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import ndtri
+from scipy.stats import qmc
 
 from pybnp.core.arrays import Floats, Ints
+from pybnp.core.numerics import pick
 from pybnp.inference.gibbs.chain import Chain, curvature
 from pybnp.inference.gibbs.sweep import tuning
 from pybnp.inference.gibbs.units import update_units
@@ -21,7 +28,8 @@ from pybnp.tables.units import Units
 
 NEW_MARKET, NO_MARKET = -2, -1
 # A new unit's coefficients vary far more than a known one's, so their average takes more draws.
-_NEW_UNIT_DRAWS = 4000
+# They are quasi-random, which makes a quarter of them about as exact as all would be at random.
+_NEW_UNIT_DRAWS = 4096
 _WARMUP_SWEEPS, _SWEEPS_PER_DRAW = 150, 3
 
 
@@ -130,14 +138,33 @@ class UnitSource:
     covariates: Floats  # (q, n)
     tilting: Floats  # (r, n) segment covariates
     history: History | None
+    brief: bool = False  # for a long table, which takes fewer draws if it has new units
 
-    @property
+    @cached_property
     def _new(self) -> Ints:
         return np.flatnonzero((self.fitted < 0) & (self.in_history < 0))
 
+    @cached_property
+    def kinds(self) -> Ints:
+        """(n,) codes from 0: the fitted units, those with a history, and then each kind of new one.
+
+        New units are of a kind if they have the same market and covariates.
+        """
+        known, updated = self.fitted >= 0, self.in_history >= 0
+        source = np.select([known, updated], [0, 1], 2)
+        own = np.where(known | updated, np.arange(len(known)), 0)
+        described = pd.DataFrame(
+            np.vstack([source, own, self.market, self.tilting, self.covariates]).T
+        )
+        return described.groupby(list(described)).ngroup().to_numpy()
+
     def __len__(self) -> int:
         count, varies = len(self.posterior.draws), not self.posterior.population.pooled
-        return count * (-(-_NEW_UNIT_DRAWS // count) if varies and len(self._new) else 1)
+        if not (varies and len(self._new)):
+            return count
+        if self.brief:
+            return _NEW_UNIT_DRAWS // 4
+        return count * -(-_NEW_UNIT_DRAWS // count)
 
     def basis(self) -> NDArray[np.str_]:
         """What each unit's prediction rests on, in words."""
@@ -150,44 +177,50 @@ class UnitSource:
         The population's tails are Student's, under which an exponential has no mean. Where units
         are few, one draw in thousands would otherwise outweigh all the others.
         """
-        fitted, new = self.posterior.draws.arrays["coefficients"], self._new
-        low, high = fitted.min(axis=(0, 2))[:, None], fitted.max(axis=(0, 2))[:, None]
-        for coefficients, parameters in self:
-            coefficients[:, new] = coefficients[:, new].clip(low, high)
-            yield coefficients, parameters
+        fitted = self.posterior.draws.arrays["coefficients"]
+        return self._draws((fitted.min(axis=(0, 2))[:, None], fitted.max(axis=(0, 2))[:, None]))
 
     def __iter__(self) -> Iterator[tuple[Floats, Parameters]]:
         """(p, n) coefficients, with the same draw's other parameters of the likelihood."""
-        posterior, new = self.posterior, self._new
-        rng = np.random.default_rng(posterior.seed)
-        # Units that have the same weights are drawn once.
-        described = np.vstack([self.market, self.tilting])[:, new]
-        kinds, which = np.unique(described, axis=1, return_inverse=True)
-        codes, which = kinds[0].astype(np.intp), which.ravel()
-        known, updated = np.flatnonzero(self.fitted >= 0), np.flatnonzero(self.in_history >= 0)
-        histories = self.history.states(posterior) if self.history else None
-        own_sigmas = UNIT_SCORES in posterior.draws.parameters
-        for state in posterior.draws:
-            coefficients = np.empty((len(state.coefficients), len(self.fitted)))
-            scores = np.empty(len(self.fitted))
-            sources = [(known, state, self.fitted[known])]
-            if histories is not None:
-                sources.append((updated, next(histories), self.in_history[updated]))
-            for units, source, places in sources:
-                coefficients[:, units] = source.coefficients[:, places]
-                if own_sigmas:
-                    scores[units] = source.parameters[UNIT_SCORES][places]
-            if not len(new):
-                yield coefficients, with_scores(state.parameters, scores)
-                continue
-            weights = np.exp(unit_log_weights(posterior, state, codes, kinds[1:]))
-            shifts = state.shifts(self.covariates[:, new])
-            for _ in range(len(self) // len(posterior.draws)):
-                # All new units share their noise, so none depends on which others are in the table.
-                uniforms = np.full(len(codes), rng.random())
-                normals = np.repeat(rng.standard_normal((len(coefficients), 1)), len(codes), axis=1)
-                drawn = posterior.population.simulate(state, weights, uniforms, normals)
-                coefficients[:, new] = drawn[:, which] + shifts
-                if own_sigmas:
-                    scores[new] = rng.standard_normal()
-                yield coefficients, with_scores(state.parameters, scores)
+        return self._draws((-np.inf, np.inf))
+
+    def _draws(self, limits: tuple[Any, Any]) -> Iterator[tuple[Floats, Parameters]]:
+        posterior, count = self.posterior, len(self.posterior.draws)
+        known, updated = self.fitted[self.fitted >= 0], self.in_history[self.in_history >= 0]
+        new = np.unique(self.kinds, return_index=True)[1][len(known) + len(updated) :]
+        market, tilting, traits = self.market[new], self.tilting[:, new], self.covariates[:, new]
+        histories = self.history.states(posterior) if self.history else repeat(None)
+        own_sigmas, noise = UNIT_SCORES in posterior.draws.parameters, self._noise()
+        # With the components lined up along the units' main axis, even uniforms cover them evenly.
+        axis = np.linalg.eigh(np.atleast_2d(np.cov(posterior.draws[0].coefficients, ddof=0)))[1]
+        simulate = posterior.population.components.simulate
+        repeats = np.diff(np.arange(count + 1) * len(self) // count)
+        for state, earlier, times in zip(posterior.draws, histories, repeats, strict=False):
+            sources = [(state, known), *([(earlier, updated)] if earlier else [])]
+            given = [own.coefficients[:, at] for own, at in sources]
+            scores = [own.parameters[UNIT_SCORES][at] for own, at in sources if own_sigmas]
+            order, drawn = np.argsort(state.means @ axis[:, -1]), given[0][:, :0]
+            if len(new):
+                weights = np.exp(unit_log_weights(posterior, state, market, tilting))[order]
+            for uniform, normals in islice(noise, times):
+                if len(new):
+                    members = simulate(state, order, np.repeat(normals[1:, None], len(order), 1))
+                    drawn = members.take(pick(weights, np.full(len(new), uniform)), axis=1)
+                    drawn = np.clip(drawn + state.shifts(traits), *limits)
+                own = np.concatenate([*scores, np.full(len(new), normals[0])])
+                parameters = with_scores(state.parameters, own[self.kinds] if own_sigmas else None)
+                yield np.hstack([*given, drawn]).take(self.kinds, axis=1), parameters
+
+    def _noise(self) -> Iterator[tuple[float, Floats]]:
+        """For each draw: a uniform for the component, and normals for the SD and the coefficients.
+
+        All new units share them, so none depends on which others are in the table. They are
+        scrambled Sobol points, shuffled since some callers take every so many.
+        """
+        rng, width = (
+            np.random.default_rng(self.posterior.seed),
+            self.posterior.draws[0].means.shape[1],
+        )
+        points = qmc.Sobol(width + 2, seed=rng).random_base2((len(self) - 1).bit_length())
+        points = rng.permutation(points[: len(self)]).clip(1e-10)
+        return zip(points[:, 0], ndtri(points[:, 1:]), strict=True)

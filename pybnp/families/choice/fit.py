@@ -208,7 +208,7 @@ class MultinomialProbitFit(ChoiceFit):
         level: float = 0.95,
     ) -> pd.DataFrame:
         """As for any fit. Tasks of every size are integrated, where the simulator simulates."""
-        table = self.layout.read(data, outcomes=False, unit_covariates=unit_covariates)
+        table = self._to_predict(data, history, unit_covariates)
         scale = self.posterior.scale
         kernel = self.kernel(table, scale)
 

@@ -20,6 +20,8 @@ class TaskFit(PredictiveFit):
 
     holdout = holdout
 
+    unit_codes = "task_unit"
+
     def respondent_fit(
         self,
         data: Data | None = None,

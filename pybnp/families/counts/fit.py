@@ -67,7 +67,7 @@ class CountsFit(RowFit):
 
         The columns, and the use of `history`, are as for any other fit.
         """
-        table = self.layout.read(data, outcomes=False, unit_covariates=unit_covariates)
+        table = self._to_predict(data, history, unit_covariates)
         counts = self.likelihood(table, self.posterior.scale)
         kinds = {"count": counts.expected, "any": counts.chance_of_any}
         if kind not in kinds:

@@ -175,9 +175,12 @@ class Tobit(Censored):
     def expected(self, coefficients: Floats, parameters: Parameters) -> Floats:
         mean, sigma = self.latent(coefficients, parameters), self.row_sigmas(parameters)
 
-        def spill(limit: Floats) -> Floats:
+        def spill(limit: Floats) -> Floats | float:
             """The mean distance by which the noise crosses a limit, from whichever side."""
-            z = np.minimum(np.abs(limit - mean) / sigma, 40)
-            return sigma * (np.exp(-0.5 * z**2 - LOG_ROOT_TWO_PI) - z * ndtr(-z))
+            if np.isinf(limit).all():
+                return 0.0
+            z = np.minimum(np.abs(limit - mean) / sigma, 37)
+            log_chance, slope = log_phi(-z)
+            return sigma * np.exp(log_chance) * (slope - z)
 
         return np.clip(mean, self._lower, self._upper) + spill(self._lower) - spill(self._upper)

@@ -156,7 +156,7 @@ class RegressionFit(SigmaFit):
             )
         if kind == "exp" and logarithm is not None:
             raise ValueError(f"To undo the log in {outcome.name}, pass kind='original'.")
-        table = self.layout.read(data, outcomes=False, unit_covariates=unit_covariates)
+        table = self._to_predict(data, history, unit_covariates)
         if kind == "outcome":
             expected = self.likelihood(table, self.posterior.scale).expected
             return self._predict(table, expected, history, unit_covariates, level)
@@ -206,7 +206,7 @@ class TobitFit(SigmaFit):
 
         The columns, and the use of `history`, are as for any other fit.
         """
-        table = self.layout.read(data, outcomes=False, unit_covariates=unit_covariates)
+        table = self._to_predict(data, history, unit_covariates)
         tobit = self.likelihood(table, self.posterior.scale)
         kinds = {"observed": tobit.expected, "latent": tobit.latent, "censored": tobit.censoring}
         if kind not in kinds:
