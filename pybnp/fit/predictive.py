@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from pybnp.core.arrays import Floats, Ints
-from pybnp.core.errors import DataError
 from pybnp.core.cores import side_by_side, using_cores
+from pybnp.core.errors import DataError
 from pybnp.core.numerics import one_thread
 from pybnp.fit.base import Fit
 from pybnp.fit.offers import Margin, Offers
@@ -41,6 +41,10 @@ class PredictiveFit(Fit):
     offers: ClassVar[type[Offers]] = Offers
     unit_codes: ClassVar[str] = "row_unit"
     """The field of its table that says whose each observation is."""
+    kinds: ClassVar[dict[str, str]] = {"mean": "expected"}
+    """What `predict` can give, and the likelihood's method for each."""
+    exponential_kinds: ClassVar[tuple[str, ...]] = ()
+    """Those that grow so fast with the coefficients that a new unit's must be bounded."""
 
     def new_data_columns(self) -> tuple[list[str], list[str | None]]:
         times = [self.layout.time.name] if self.drifts else []
@@ -64,9 +68,7 @@ class PredictiveFit(Fit):
         A known unit uses its own posterior. A new unit uses its market's mixture, or the
         population's, updated by its rows in `history` if it has any.
         """
-        table = self._to_predict(data, history, unit_covariates)
-        expected = self.likelihood(table, self.posterior.scale).expected
-        return self._predict(table, expected, history, unit_covariates, level)
+        return self._predict(data, "mean", history, unit_covariates, level)
 
     def log_scores(
         self, data: Data, *, history: Data | None = None, unit_covariates: Data | None = None
@@ -196,27 +198,27 @@ class PredictiveFit(Fit):
         market = market_codes(self.units, units, self.posterior)
         return units.ids, History(likelihood, market, units.covariates.T.copy(), units.tilting)
 
-    def _to_predict(self, data: Data, history: Data | None, unit_covariates: Data | None) -> Any:
-        """The prepared rows. New units that nothing tells apart count as one, which saves time."""
-        table = self.layout.read(data, outcomes=False, unit_covariates=unit_covariates)
-        if history is not None:
-            return table
-        opens = np.diff(self.unit_source(table.units).kinds, prepend=-1) != 0
-        codes = (np.cumsum(opens) - 1)[getattr(table, self.unit_codes)]
-        return replace(
-            table, units=table.units.take(np.flatnonzero(opens)), **{self.unit_codes: codes}
-        )
+    def _quantity(self, table: Any, kind: str) -> Callable[[Floats, Parameters], Floats]:
+        """From a draw to each row's prediction."""
+        return getattr(self.likelihood(table, self.posterior.scale), self.kinds[kind])
 
     def _predict(
         self,
-        table: Any,
-        quantity: Callable[[Floats, Parameters], Floats],
+        data: Data,
+        kind: str,
         history: Data | None,
         unit_covariates: Data | None,
         level: float,
-        bounded: bool = False,
     ) -> pd.DataFrame:
-        """Summarise a function of coefficients and shared parameters that has a value per row."""
+        if kind not in list(self.kinds):
+            raise ValueError(f"kind must be one of {list(self.kinds)}, not {kind!r}.")
+        table = self.layout.read(data, outcomes=False, unit_covariates=unit_covariates)
+        if history is None:
+            # New units that follow one another, and that nothing tells apart, count as one.
+            opens = np.diff(self.unit_source(table.units).kinds, prepend=-1) != 0
+            codes = {self.unit_codes: (np.cumsum(opens) - 1)[getattr(table, self.unit_codes)]}
+            table = replace(table, units=table.units.take(np.flatnonzero(opens)), **codes)
+        quantity, bounded = self._quantity(table, kind), kind in self.exponential_kinds
         source = self.unit_source(table.units, history, unit_covariates)
         source = replace(source, brief=len(table.index) > _MANY_ROWS)
         draws = source.bounded() if bounded else iter(source)

@@ -65,7 +65,11 @@ def text_grid(text: bytes, source: str, needed: list[str], wanted: list[str]) ->
     if cells is None:
         # Blank lines stand in for the title and header, so that pandas' errors count lines rightly.
         padded, names = io.BytesIO(b"\n" * line + body), range(width + 1)
-        how = {"na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
+        how: dict[str, Any] = {
+            "na_filter": False,
+            "skip_blank_lines": False,
+            "skipinitialspace": True,
+        }
         frame = pd.read_csv(padded, sep=separator, names=names, dtype=object, **how)
         cells = pa.Table.from_pandas(frame[line:].astype("string"), preserve_index=False)
     titles = itertools.chain(spelt_as_asked(header, wanted), itertools.repeat(""))

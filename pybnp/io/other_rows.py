@@ -30,9 +30,7 @@ def more_headers(columns: Sequence[Column], rows: Ints) -> Bools:
     found = np.full(len(rows), bool(named))
     for column in named:
         if found.any():
-            name = plain_name(column.name)
-            pattern = re.escape(name.split(" ")[0]) + r"|[^\x00-\x7f]"
-            found &= column.where(lambda text, name=name: plain_name(text) == name, pattern)[rows]
+            found &= _names_itself(column)[rows]
     top = [[column.text(row) for column in columns] for row in rows[:_SAMPLE]]
     for at, cells in enumerate(top[:_MOST_HEADERS]):
         if any(text.startswith('{"ImportId"') for text in cells):  # Qualtrics ends its header so.
@@ -43,6 +41,12 @@ def more_headers(columns: Sequence[Column], rows: Ints) -> Bools:
             break
         found[at] = True
     return found
+
+
+def _names_itself(column: Column) -> Bools:
+    name = plain_name(column.name)
+    pattern = re.escape(name.split(" ")[0]) + r"|[^\x00-\x7f]"
+    return column.where(lambda text: plain_name(text) == name, pattern)
 
 
 def _describes(cells: list[str], below: list[list[str]]) -> bool:

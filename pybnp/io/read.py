@@ -220,8 +220,10 @@ def _totals(columns: list[Column], values: list[Any], ids: list[str]) -> tuple[l
     for column, own in zip(columns, values, strict=True):
         is_numeric = not isinstance(own, str) and own.dtype.kind in "if"
         if not is_numeric and column.may_hold_words():
-            for row in np.flatnonzero(column.where(lambda own: total_word([own]), TOTAL_WORDS)):
-                words[int(row)] = total_word([column.text(row)])
+            for row in np.flatnonzero(
+                column.where(lambda own: total_word([own]), TOTAL_WORDS)
+            ).tolist():
+                words[row] = total_word([column.text(row)])
         if column.name not in ids and (is_numeric or getattr(own, "dtype", None) == np.dtype("O")):
             numbers.append(own if type(own) is np.ndarray and is_numeric else _floats(own))
     last = range(max(count - 8, 0), count)

@@ -109,6 +109,6 @@ def _matches(
             digits or value not in rest
         ):
             means += 1
-        beyond += value > 2 * max(-low, high) > 0
+        beyond += float(value) > 2 * max(-low, high) > 0
         filled += 1
     return sums, means, beyond, filled

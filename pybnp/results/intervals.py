@@ -32,7 +32,8 @@ def mean_and_bounds(draws: Iterable[Floats], count: int, level: float) -> pd.Dat
     """`mean`, `lower` and `upper` for each entry of `count` vectors, in bounded memory."""
     for number, values in enumerate(draws):
         if number == 0:
-            every = -(-count // max(_INTERVAL_VALUES // len(values), _FEWEST_INTERVAL_DRAWS))
+            fitting = -(-count * len(values) // _INTERVAL_VALUES)
+            every = max(min(fitting, count // _FEWEST_INTERVAL_DRAWS), 1)
             total, kept = np.zeros(len(values)), np.empty((-(-count // every), len(values)))
         total += values
         if number % every == 0:

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtri
-from scipy.stats import qmc
 
 from pybnp.core.arrays import Floats, Ints
 from pybnp.core.numerics import pick
@@ -28,8 +27,9 @@ from pybnp.tables.units import Units
 
 NEW_MARKET, NO_MARKET = -2, -1
 # A new unit's coefficients vary far more than a known one's, so their average takes more draws.
-# They are quasi-random, which makes a quarter of them about as exact as all would be at random.
-_NEW_UNIT_DRAWS = 4096
+_NEW_UNIT_DRAWS = 4000
+# These many quasi-random ones are about as exact.
+_SOBOL_DRAWS = 1024
 _WARMUP_SWEEPS, _SWEEPS_PER_DRAW = 150, 3
 
 
@@ -162,9 +162,7 @@ class UnitSource:
         count, varies = len(self.posterior.draws), not self.posterior.population.pooled
         if not (varies and len(self._new)):
             return count
-        if self.brief:
-            return _NEW_UNIT_DRAWS // 4
-        return count * -(-_NEW_UNIT_DRAWS // count)
+        return _SOBOL_DRAWS if self.brief else count * -(-_NEW_UNIT_DRAWS // count)
 
     def basis(self) -> NDArray[np.str_]:
         """What each unit's prediction rests on, in words."""
@@ -190,8 +188,8 @@ class UnitSource:
         new = np.unique(self.kinds, return_index=True)[1][len(known) + len(updated) :]
         market, tilting, traits = self.market[new], self.tilting[:, new], self.covariates[:, new]
         histories = self.history.states(posterior) if self.history else repeat(None)
-        own_sigmas, noise = UNIT_SCORES in posterior.draws.parameters, self._noise()
-        # With the components lined up along the units' main axis, even uniforms cover them evenly.
+        own_sigmas, noise = UNIT_SCORES in posterior.draws.parameters, self._noise(own_sigmas)
+        # Sobol points cover the components evenly if those are lined up along the units' main axis.
         axis = np.linalg.eigh(np.atleast_2d(np.cov(posterior.draws[0].coefficients, ddof=0)))[1]
         simulate = posterior.population.components.simulate
         repeats = np.diff(np.arange(count + 1) * len(self) // count)
@@ -199,28 +197,34 @@ class UnitSource:
             sources = [(state, known), *([(earlier, updated)] if earlier else [])]
             given = [own.coefficients[:, at] for own, at in sources]
             scores = [own.parameters[UNIT_SCORES][at] for own, at in sources if own_sigmas]
-            order, drawn = np.argsort(state.means @ axis[:, -1]), given[0][:, :0]
+            order, drawn = (
+                np.argsort(state.means @ axis[:, -1] * self.brief, stable=True),
+                given[0][:, :0],
+            )
             if len(new):
                 weights = np.exp(unit_log_weights(posterior, state, market, tilting))[order]
             for uniform, normals in islice(noise, times):
                 if len(new):
-                    members = simulate(state, order, np.repeat(normals[1:, None], len(order), 1))
+                    members = simulate(
+                        state, order, np.repeat(normals[: len(axis), None], len(order), 1)
+                    )
                     drawn = members.take(pick(weights, np.full(len(new), uniform)), axis=1)
                     drawn = np.clip(drawn + state.shifts(traits), *limits)
-                own = np.concatenate([*scores, np.full(len(new), normals[0])])
+                own = np.concatenate([*scores, np.full(len(new), normals[-1])])
                 parameters = with_scores(state.parameters, own[self.kinds] if own_sigmas else None)
                 yield np.hstack([*given, drawn]).take(self.kinds, axis=1), parameters
 
-    def _noise(self) -> Iterator[tuple[float, Floats]]:
-        """For each draw: a uniform for the component, and normals for the SD and the coefficients.
+    def _noise(self, own_sigmas: bool) -> Iterator[tuple[float, Floats]]:
+        """For each draw: a uniform for the component, and normals for the coefficients and any SD.
 
-        All new units share them, so none depends on which others are in the table. They are
-        scrambled Sobol points, shuffled since some callers take every so many.
+        All new units share them, so none depends on which others are in the table.
         """
-        rng, width = (
-            np.random.default_rng(self.posterior.seed),
-            self.posterior.draws[0].means.shape[1],
-        )
-        points = qmc.Sobol(width + 2, seed=rng).random_base2((len(self) - 1).bit_length())
-        points = rng.permutation(points[: len(self)]).clip(1e-10)
+        rng = np.random.default_rng(self.posterior.seed)
+        width = self.posterior.draws[0].means.shape[1] + own_sigmas
+        if not (self.brief and len(self) == _SOBOL_DRAWS):
+            return ((rng.random(), rng.standard_normal(width)) for _ in range(len(self)))
+        from scipy.stats import qmc
+
+        # Intervals take every so many of the points, which must therefore be shuffled.
+        points = rng.permutation(qmc.Sobol(1 + width, seed=rng).random(_SOBOL_DRAWS)).clip(1e-10)
         return zip(points[:, 0], ndtri(points[:, 1:]), strict=True)

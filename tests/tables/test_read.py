@@ -127,3 +127,21 @@ def test_absent_and_damaged_files(tmp_path):
 def test_real_files_read_as_pandas_reads_them(shared):
     for file in [*shared.glob("choice/*.csv"), *shared.glob("density/*.csv")]:
         pd.testing.assert_frame_equal(read_table(file), pd.read_csv(file), obj=file.name)
+
+
+@pytest.mark.parametrize(("separator", "mark"), [(",", "."), ("\t", "."), (";", ",")])
+def test_the_last_of_many_distinct_cells_still_decides_its_column(tmp_path, separator, mark):
+    count, path = 3000, tmp_path / "long.csv"
+    amounts = [(at + 0.37) * 1.01 for at in range(count)]
+    columns = {"plain": amounts, "blank": amounts, "stray": amounts}
+    frame = pd.DataFrame(columns | {"whole": range(count), "code": range(count)})
+    last = separator.join([f"1{mark}5", "NA", "refused", " 7 ", "007"])
+    path.write_text(frame.to_csv(sep=separator, decimal=mark, index=False) + last)
+    table = read_table(path)
+    assert table["plain"].tolist() == [*amounts, 1.5]
+    assert table["blank"].tolist()[:-1] == amounts and table["blank"].isna().sum() == 1
+    assert table["stray"].tolist() == [*amounts, "refused"]
+    assert table["whole"].tolist() == [*range(count), 7]
+    assert table["code"].tolist() == [*map(str, range(count)), "007"]
+    table.loc[0, ["plain", "whole"]] = 5
+    assert table.loc[0, "whole"] == 5

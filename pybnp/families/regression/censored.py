@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from pybnp.core.arrays import Floats
-from pybnp.core.normal_tail import LOG_ROOT_TWO_PI, log_phi
+from pybnp.core.normal_tail import LOG_ROOT_TWO_PI, SERIES, log_phi
+from pybnp.core.numerics import exp_nonpositive, kernel
 from pybnp.families.regression.normal_errors import NormalErrors
 from pybnp.model.parameters import Parameters, flattened
 from pybnp.model.rows import Rows, log_sigma_prior, step_log_sigmas
@@ -174,13 +175,20 @@ class Tobit(Censored):
 
     def expected(self, coefficients: Floats, parameters: Parameters) -> Floats:
         mean, sigma = self.latent(coefficients, parameters), self.row_sigmas(parameters)
+        expected, sigma = np.clip(mean, self._lower, self._upper), sigma + np.zeros(len(mean))
+        for sign, limit in ((1.0, self._lower), (-1.0, self._upper)):
+            if np.isfinite(limit).any():
+                _add_spill(expected, sign, limit, mean, sigma)
+        return expected
 
-        def spill(limit: Floats) -> Floats | float:
-            """The mean distance by which the noise crosses a limit, from whichever side."""
-            if np.isinf(limit).all():
-                return 0.0
-            z = np.minimum(np.abs(limit - mean) / sigma, 37)
-            log_chance, slope = log_phi(-z)
-            return sigma * np.exp(log_chance) * (slope - z)
 
-        return np.clip(mean, self._lower, self._upper) + spill(self._lower) - spill(self._upper)
+@kernel
+def _add_spill(total: Floats, sign: float, limit: Floats, mean: Floats, sigma: Floats) -> None:
+    """The mean distance by which the noise crosses a limit, from whichever side."""
+    for i in range(len(total)):
+        z = min(abs(limit[i] - mean[i]) / sigma[i], 40.0)
+        t, series = 4 / (4 + z), 0.0
+        for power in range(len(SERIES)):
+            series = series * (2 * t - 1) + SERIES[power]
+        loss = exp_nonpositive(-0.5 * z * z) * (1 / np.sqrt(2 * np.pi) - z * series * t)
+        total[i] += sign * sigma[i] * loss
