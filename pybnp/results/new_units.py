@@ -188,7 +188,7 @@ class UnitSource:
         new = np.unique(self.kinds, return_index=True)[1][len(known) + len(updated) :]
         market, tilting, traits = self.market[new], self.tilting[:, new], self.covariates[:, new]
         histories = self.history.states(posterior) if self.history else repeat(None)
-        own_sigmas, noise = UNIT_SCORES in posterior.draws.parameters, self._noise(own_sigmas)
+        noise = self._noise(own_sigmas := UNIT_SCORES in posterior.draws.parameters)
         # Sobol points cover the components evenly if those are lined up along the units' main axis.
         axis = np.linalg.eigh(np.atleast_2d(np.cov(posterior.draws[0].coefficients, ddof=0)))[1]
         simulate = posterior.population.components.simulate
