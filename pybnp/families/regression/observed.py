@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from pybnp.core.arrays import Bools, Floats
+from pybnp.core.arrays import Bools, Floats, Ints
 from pybnp.families.regression.normal_errors import NormalErrors
-from pybnp.fit.observed import Mixed, Statistics, shape, unit_means
+from pybnp.fit.observed import Mixed, Statistics, group_means, shape
 from pybnp.model.unit_sigmas import Centring
 
 
@@ -23,6 +23,11 @@ class Outcomes(Mixed):
     def predicted(self) -> list[Floats | Bools]:
         return [self.outcome, self.outcome <= self.table.lower, self.outcome >= self.table.upper]
 
+    def variables(self, outcome: Floats) -> dict[str, Floats | Ints]:
+        column = self.table.layout.outcome
+        whole = column.kind in ("binary", "count")
+        return {column.name: outcome.astype(np.int64) if whole else outcome}
+
     def statistics(self, outcome: Floats) -> Statistics:
         table = self.table
         name, unit = table.layout.outcome.name, table.row_unit
@@ -33,7 +38,7 @@ class Outcomes(Mixed):
             if np.isfinite(limit).any():
                 found["share censored", side] = np.mean(outcome == limit)
         if 0 < unit.max() < len(unit) - 1:
-            means = unit_means(outcome, unit)
+            means = group_means(outcome, unit)
             found["between-unit SD", name] = means.std()
             found["within-unit SD", name] = (outcome - means[unit]).std()
         return found
