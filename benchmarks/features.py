@@ -296,10 +296,12 @@ def reading(options: argparse.Namespace) -> None:
             "price": price,
         },
     }
+    shapes["The panel with Windows' line ends"] = shapes["A choice panel"]
     options.cache.mkdir(parents=True, exist_ok=True)
     for name, columns in shapes.items():
         if not (path := options.cache / f"{name}.csv").exists():
-            pd.DataFrame({"unit": row // 80} | columns()).to_csv(path, index=False)
+            table, end = pd.DataFrame({"unit": row // 80} | columns()), "\r" * ("Windows" in name)
+            table.to_csv(path, index=False, lineterminator=f"{end}\n")
         theirs, ours = (
             min(timed(read, path)[1] for _ in range(3)) for read in (pd.read_csv, bnp.read_table)
         )

@@ -123,9 +123,10 @@ class Clock:
             times[written], zoned[written] = parsed[grid], has_zone[grid]
             unread[written] = failed[grid]
         for name, time, has_zone, failed in zip(names, times, zoned, unread, strict=True):
-            hint = " For plain days, as_of must be a number too" * (cells.holds_numbers(name))
             cause = "{cell} is not a date such as 2026-03-31 or 2026-03-31 14:05"
-            cells.refuse(failed, name, f"{cause}.{hint}".rstrip("."))
+            if failed.any() and cells.holds_numbers(name):
+                cause += ". For plain days, as_of must be a number too"
+            cells.refuse(failed, name, cause)
             for seen, which in ((self._zoned, has_zone), (self._unzoned, ~has_zone)):
                 if (which & (time <= self.now)).any():
                     seen[name] = None

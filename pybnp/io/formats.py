@@ -60,17 +60,17 @@ def read_bytes(file: Path) -> tuple[bytes, str]:
 
 def as_utf8(content: bytes) -> bytes:
     """Text by its byte-order mark, else as UTF-8 if it is that, else as Windows-1252."""
-    if not content.isascii():
-        from bs4.dammit import UnicodeDammit
+    if content.isascii():
+        return content
+    from bs4.dammit import UnicodeDammit
 
-        text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup
-        content = (text or "").encode()
-    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
+    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup
+    return (text or "").encode()
 
 
 def open_text(file: Path) -> io.StringIO:
     """A text file's content, whatever its encoding and line ends."""
-    return io.StringIO(as_utf8(read_bytes(file)[0]).decode())
+    return io.StringIO(as_utf8(read_bytes(file)[0]).decode(), newline=None)
 
 
 def read_sheets(content: bytes, suffix: str) -> Sheets:

@@ -40,6 +40,9 @@ class Grid:
 
 
 def text_grid(text: bytes, source: str, needed: list[str], wanted: list[str]) -> Grid:
+    # The parsers take Windows' line ends as they are, but not within quotes.
+    if b"\r" in text and (b'"' in text or re.search(rb"\r(?!\n)", text)):
+        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     top = [line.decode() for line in itertools.islice(io.BytesIO(text), _HEADER_ROWS)]
     if top and "\0" in top[0]:
         raise DataError(
@@ -54,11 +57,11 @@ def text_grid(text: bytes, source: str, needed: list[str], wanted: list[str]) ->
     if not any(key(cell) for _, _, row in rows for cell in row):
         raise DataError(f"{source} is empty.")
     line, separator, header = max(rows, key=lambda found: _header_score(found[2], needed, wanted))
-    tail = text[-10_000:].decode(errors="ignore").rstrip("\n \x1a").split("\n")[-20:]
+    tail = text[-10_000:].decode(errors="ignore").rstrip("\r\n \x1a").split("\n")[-20:]
     sizes = [len(row) for row in csv.reader(tail, delimiter=separator, skipinitialspace=True)]
     width = max(*sizes, *(len(row) for _, other, row in rows if other == separator))
-    if not text.endswith(b"\n") or text[-2:-1] in b"\n\x1a":
-        text = text.rstrip(b"\n\x1a") + b"\n"
+    if not re.search(rb"[^\r\n\x1a]\r?\n\Z", text[-3:]):
+        text = text.rstrip(b"\r\n\x1a") + b"\n"
     start = len("".join(top[:line]).encode())
     body, quoted = memoryview(text)[start:], text.find(b'"', start) >= 0
     cells = _even_rows(body, separator, len(header), quoted)

@@ -48,8 +48,8 @@ class _Leads:
 def sections(fit: "FunnelFit", options: Options) -> list[Section]:
     """The three sections or, without the leads, the coefficients behind them."""
     if options.leads is not None:
-        fit, leads, _ = fit._leads(options.leads, None, options.value)
-        return _sections(_holding(fit, leads, options.leads), options)
+        fit, leads, cells = fit._leads(options.leads, None, options.value)
+        return _sections(_holding(fit, leads, cells.frame), options)
     why = "a saved fit does not hold the leads"
     if fit.study is not None:
         try:

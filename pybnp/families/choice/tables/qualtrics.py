@@ -178,8 +178,8 @@ def _levels(cells: Cells, rows: list[_Row], tasks: list[int], answered: Bools) -
         again = texts[code[used], who, task, 0] != ""
         own.refuse(again, row.label, "the attribute {cell} is shown twice in the task")
         for at, profile in enumerate(sorted(row.levels)):
-            own.labels(row.levels[profile])
-            texts[code[used], who, task, at] = keys(own.column(row.levels[profile]))
+            shown, levels = own.labels(row.levels[profile])
+            texts[code[used], who, task, at] = np.array(keys(levels), dtype=object)[shown]
     texts[(texts == "") & answered[:, :, None]] = NOT_SHOWN
     return {name: own.reshape(-1, shape[3]) for name, own in zip(keys(names), texts, strict=True)}
 
