@@ -16,6 +16,7 @@ from pybnp.tables.separation import choice_separation_notes
 class TaskFit(PredictiveFit):
     """A fit to a table with a row per unit, task and alternative."""
 
+    unit_codes = "task_unit"
     # Each of these takes the fit first.
     holdout = holdout
     respondent_fit = respondent_fit
