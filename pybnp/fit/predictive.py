@@ -2,12 +2,16 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import loky
 import numpy as np
 import pandas as pd
 
 from pybnp.core.arrays import Floats, Ints
+from pybnp.core.cores import side_by_side, using_cores
 from pybnp.core.errors import DataError
 from pybnp.core.numerics import one_thread
 from pybnp.fit.base import Fit
@@ -28,11 +32,15 @@ from pybnp.tables.units import Units
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_MANY_ROWS, _MOST_CORES = 50_000, 8
+
 
 class PredictiveFit(Fit):
     """A subclass says how its kind of table becomes a likelihood; the rest is the same for all."""
 
     offers: ClassVar[type[Offers]] = Offers
+    unit_codes: ClassVar[str] = "row_unit"
+    """The field of its table that says whose each observation is."""
     kinds: ClassVar[dict[str, str]] = {"mean": "expected"}
     """What `predict` can give, and the likelihood's method for each."""
     exponential_kinds: ClassVar[tuple[str, ...]] = ()
@@ -205,11 +213,20 @@ class PredictiveFit(Fit):
         if kind not in list(self.kinds):
             raise ValueError(f"kind must be one of {list(self.kinds)}, not {kind!r}.")
         table = self.layout.read(data, outcomes=False, unit_covariates=unit_covariates)
+        if history is None:
+            # New units that follow one another, and that nothing tells apart, count as one.
+            opens = np.diff(self.unit_source(table.units).kinds, prepend=-1) != 0
+            codes = {self.unit_codes: (np.cumsum(opens) - 1)[getattr(table, self.unit_codes)]}
+            table = replace(table, units=table.units.take(np.flatnonzero(opens)), **codes)
         quantity, bounded = self._quantity(table, kind), kind in self.exponential_kinds
         source = self.unit_source(table.units, history, unit_covariates)
-        with one_thread():
-            draws = source.bounded() if bounded else source
-            frame = mean_and_bounds((quantity(*draw) for draw in draws), len(source), level)
+        source = replace(source, brief=len(table.index) > _MANY_ROWS)
+        draws = source.bounded() if bounded else iter(source)
+        cores = min(loky.cpu_count(), _MOST_CORES) if source.brief else 1
+        with using_cores(cores):
+            batches = iter(lambda: list(islice(draws, cores)), [])
+            values = (side_by_side(lambda draw: quantity(*draw), batch) for batch in batches)
+            frame = mean_and_bounds(chain.from_iterable(values), len(source), level)
         frame["basis"] = source.basis()[self._row_units(table)]
         frame = frame.set_axis(table.source_row)[table.source_row >= 0]
         # Rows that the table leaves out are unavailable alternatives.

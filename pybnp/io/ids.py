@@ -47,7 +47,7 @@ def fold(text: str) -> str:
 
 
 def keys(labels: pd.Index | pd.Series) -> list[str]:
-    return [key(label) for label in labels.tolist()]
+    return list(map(str if labels.dtype == np.int64 else key, labels.tolist()))
 
 
 def _natural(text: str) -> tuple[Any, ...]:
