@@ -53,6 +53,8 @@ transformed data {
   vector[first_entry[n_rivals + 1] - 1] entry_value = csr_extract_w(advantage);
   array[rows(entry_value)] int entry_column
       = entry_columns(advantage, task_unit[rival_task], n_units);
+  // A plain 1 would be compiled to log1p, which takes one entry at a time.
+  vector[n_tasks] task_ones = ones_vector(n_tasks);
   vector[n_terms] widest; // bounds every margin, for a check that costs next to nothing
   for (a in 1 : n_terms) {
     widest[a] = max(abs(advantage[ : , a]));
@@ -79,8 +81,7 @@ model {
     }
     vector[n_tasks] minus_log_chance; // of each choice
     if (largest < 600) {
-      // log takes a whole vector at once, where log1p would take one entry at a time.
-      minus_log_chance = log(1 + group_sums(exp(margin), first_rival));
+      minus_log_chance = log(task_ones + group_sums(exp(margin), first_rival));
     } else {
       // exp could overflow, so take the slow way: add one rival at a time, in logs.
       minus_log_chance = 0 * margin[nth_rival[1]];

@@ -1,6 +1,7 @@
 """The posterior written naively with SciPy, and the means to hold both engines to it."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -15,7 +16,8 @@ from scipy.special import expit, logsumexp
 import pybnp as bnp
 from pybnp import cmdstan
 from pybnp.core import arviz_bridge
-from pybnp.inference.stan.data import Preconditioner, coefficient_role, stan_data
+from pybnp.inference.stan.coordinates import Coordinates, coefficient_role
+from pybnp.inference.stan.data import Information, Preconditioner, stan_data
 from pybnp.inference.stan.parameters import to_states
 from pybnp.inference.stan.units import UnitMap
 from pybnp.model.parameters import flattened, unflattened
@@ -81,16 +83,10 @@ def random_model(study, rng):
     centre, lead = rng.normal(0, 0.5, (2, n_latent, p))
     units = UnitMap(centre, lead, rng.random((n_latent, p)), unit_root)
     shared = model.likelihood.to_stan(model.likelihood.first_parameters())
-    return model, Preconditioner(
-        whitener,
-        units,
-        np.ones(p),
-        np.ones(p),
-        shared,
-        origin,
-        logs,
-        not model.population.weights.by_market,
-    )
+    if n_latent and not model.components.diagonal:
+        whitener = whitener @ np.linalg.qr(rng.normal(size=(p, p)))[0]
+    axes = Coordinates(whitener, origin, logs, rng.random(p))
+    return model, Preconditioner(axes, units, Information(*np.ones((3, p))), shared)
 
 
 def random_parameters(model, maps, rng):
@@ -158,25 +154,29 @@ def _weights_prior(model, state, parameters):
     return total
 
 
-def _component_prior(model, maps, mean, free, stretch):
-    base, p, kind = model.base, model.n_terms, model.components.covariance
+def _jacobian(model, maps, parameters, names, entries):
+    """Of the `entries` of a state, with respect to the parameters that have these names."""
+
+    def at(point):
+        parts = np.split(point, np.cumsum([parameters[name].size for name in names])[:-1])
+        values = {n: x.reshape(parameters[n].shape) for n, x in zip(names, parts, strict=True)}
+        return entries(_state_at(model, maps, parameters | values)).ravel()
+
+    return log_jacobian(at, np.concatenate([parameters[name].ravel() for name in names]))
+
+
+def _component_prior(base, kind, mean, sigma):
     if kind == "none":
         return stats.multivariate_normal(base.mean, base.scale / base.nu / base.kappa).logpdf(mean)
-    below = np.triu_indices(p if kind == "full" else 0, 1)[::-1]
-
-    def covariance(free):
-        root = np.diag(np.exp(free[:p]))
-        root[below] = free[p:]
-        return stretch @ np.linalg.inv(maps.whitener @ root @ root.T @ maps.whitener.T) @ stretch
-
-    sigma = covariance(free)
     total = stats.multivariate_normal(base.mean, sigma / base.kappa).logpdf(mean)
     if kind == "full":
-        total += stats.invwishart(base.nu, base.scale).logpdf(sigma)
-        return total + log_jacobian(lambda x: covariance(x)[np.tril_indices(p)], free)
-    margins = stats.invgamma((base.nu - p + 1) / 2, scale=np.diag(base.scale) / 2)
-    total += margins.logpdf(np.diag(sigma)).sum()
-    return total + log_jacobian(lambda x: np.diag(covariance(x)), free)
+        return total + stats.invwishart(base.nu, base.scale).logpdf(sigma)
+    margins = stats.invgamma((base.nu - len(mean) + 1) / 2, scale=np.diag(base.scale) / 2)
+    return total + margins.logpdf(np.diag(sigma)).sum()
+
+
+def _covariances(state):
+    return np.linalg.inv(state.roots @ state.roots.swapaxes(1, 2))
 
 
 def _hyperprior(model, maps, parameters, state):
@@ -188,15 +188,7 @@ def _hyperprior(model, maps, parameters, state):
         prior = stats.gamma(GAMMA_SHAPE, scale=prior_mean / GAMMA_SHAPE)
         return np.sum(prior.logpdf(values) + np.log(values))
 
-    def jacobian(names, entries):
-        def at(point):
-            values = np.split(point, np.cumsum([len(parameters[name]) for name in names])[:-1])
-            return entries(
-                _state_at(model, maps, parameters | dict(zip(names, values, strict=True)))
-            )
-
-        return log_jacobian(at, np.concatenate([parameters[name] for name in names]))
-
+    jacobian = partial(_jacobian, model, maps, parameters)
     if base.stretch_sd:
         covariance = base.stretch_sd**2 * np.eye(len(logs)) + base.common_stretch_sd**2
         total += stats.multivariate_normal(cov=covariance).logpdf(logs)
@@ -267,25 +259,19 @@ def naive_log_density(model, maps, parameters, unit_terms, shared_prior, integra
     state.parameters = parameters.get("box_levels", flattened(state.parameters))
     total = _weights_prior(model, state, parameters) + shared_prior(state.parameters)
     total += _effects_prior(model, state.effects)
-    free = np.hstack([parameters["root_log_diagonal"], parameters["root_below"]])
-    logs, (hyperprior, base) = (
-        state.log_stretch - maps.log_stretch,
-        _hyperprior(model, maps, parameters, state),
-    )
-    model, stretch, total = with_base(model, base), np.diag(np.exp(logs)), total + hyperprior
+    hyperprior, base = _hyperprior(model, maps, parameters, state)
+    kind, jacobian = model.components.covariance, partial(_jacobian, model, maps, parameters)
+    total += hyperprior + jacobian(["white_mean"], lambda state: state.means)
+    if kind != "none":
+        free = (np.tri if kind == "full" else np.eye)(model.n_terms, dtype=bool)
+        names = ["root_log_diagonal", "root_below"]
+        total += jacobian(names, lambda state: _covariances(state)[:, free])
     if coefficient_role(model) == "sampled":
-
-        def coefficients(raw):
-            by_unit, pull = raw.reshape(model.n_units, -1), np.zeros(model.n_terms)
-            return maps.units.coefficients(by_unit, logs, pull, pull).ravel()
-
-        # The map is affine in the raw values, so its derivative at zero serves.
-        total += log_jacobian(coefficients, np.zeros(parameters["unit_raw"].size))
+        total += jacobian(["unit_raw"], lambda state: state.coefficients)
     fits = []
-    for k, mean in enumerate(state.means):
-        total += _component_prior(model, maps, mean, free[k] if len(free) else None, stretch)
+    for mean, sigma in zip(state.means, _covariances(state), strict=True):
+        total += _component_prior(base, kind, mean, sigma)
         centres = mean + model.covariates.T @ state.effects
-        sigma = np.linalg.inv(state.roots[k] @ state.roots[k].T)
         if not model.components.has_spread:
             fits.append(unit_terms(centres, state.parameters))
         elif coefficient_role(model) == "summed out":
@@ -330,7 +316,7 @@ def assert_stan_matches(
     by_column = ("unit_raw", "white_effects", "segment_effects", "mix_raw")
     flat = [value.ravel("F" if name in by_column else "C") for name, value in direction.items()]
     slope = gradient @ np.concatenate(flat)
-    assert slope == pytest.approx((ends[0] - ends[1]) / 2e-3, rel=1e-3, abs=1e-3)
+    assert slope == pytest.approx((ends[0] - ends[1]) / 2e-3, rel=1e-3, abs=1e-3), (slope, ends)
 
 
 def assert_python_matches(likelihood, unit_terms, wide=1):

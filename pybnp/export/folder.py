@@ -20,7 +20,8 @@ from pybnp.fit.base import BaseFit
 from pybnp.fit.handover import Pending, PendingMixture
 from pybnp.fit.study import BaseStudy, Study
 from pybnp.inference.settings import Settings
-from pybnp.inference.stan.data import Preconditioner
+from pybnp.inference.stan.coordinates import Coordinates
+from pybnp.inference.stan.data import Information, Preconditioner
 from pybnp.inference.stan.units import UnitMap
 from pybnp.io.atomic import atomic_path, write_text
 from pybnp.io.values import Schema, short_lived
@@ -47,7 +48,7 @@ class Export:
 
 def _schema() -> Schema:
     """An export is collected by the release that wrote it, so its own classes may change."""
-    own = (Export, PendingMixture, Preconditioner, Study, UnitMap)
+    own = (Coordinates, Export, Information, PendingMixture, Preconditioner, Study, UnitMap)
     return schema() | short_lived(*own, *chain(*declared("EXPORTED")))
 
 

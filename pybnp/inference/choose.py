@@ -8,7 +8,8 @@ from pybnp.core.arrays import Floats
 from pybnp.core.numerics import expand
 from pybnp.inference.run import Run
 from pybnp.inference.settings import Settings
-from pybnp.inference.stan.data import Preconditioner, coefficient_role
+from pybnp.inference.stan.coordinates import coefficient_role
+from pybnp.inference.stan.data import Preconditioner
 from pybnp.inference.stan.sampler import FIRST_DRAWS, WARMUP_ITERATIONS, StanSampler, draw_cost
 from pybnp.inference.stan.tabulated import may_tabulate, tabulated
 from pybnp.inference.verdict import Verdict

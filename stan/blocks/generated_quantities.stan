@@ -6,9 +6,9 @@ vector[n_terms] population_mean = zeros_vector(n_terms);
 for (k in 1 : n_components) {
   row_vector[n_terms] offset_k = unwhitened(white_mean[k], unwhitener);
   if (means_follow) {
-    offset_k = following_mean(white_mean[k], base_mean_raw,
+    offset_k = following_mean(white_mean[k], flipped_unwhitener * base_mean_raw,
                               n_stretched > 0 ? log_stretch[attribute] : zeros_vector(n_terms),
-                              mean_power, unwhitener)';
+                              mean_power, flipped_unwhitener)';
   }
   weights[k] = exp(weights[k]);
   for (a in 1 : n_terms) {

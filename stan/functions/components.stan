@@ -19,21 +19,26 @@ matrix precision_root(vector log_diagonal, vector below) {
   return root;
 }
 
-// A whitened mean as a difference from base_mean.
+// A whitened mean as a difference from base_mean. As a matrix product this had a wrong gradient
+// under stanc's --O1.
 row_vector unwhitened(vector white_mean, data matrix unwhitener) {
-  matrix[rows(white_mean), rows(white_mean)] flipped = unwhitener';
-  vector[rows(white_mean)] mean = flipped * white_mean;
-  return mean';
+  row_vector[rows(white_mean)] mean;
+  for (b in 1 : rows(white_mean)) {
+    real total = 0;
+    for (a in 1 : rows(white_mean)) {
+      total += white_mean[a] * unwhitener[a, b];
+    }
+    mean[b] = total;
+  }
+  return mean;
 }
 
-// The same for a component that is measured from a whitened base mean, in a power of the stretch.
-vector following_mean(vector white_mean, vector white_base, vector log_stretch, data vector power,
-                      data matrix unwhitener) {
-  row_vector[rows(white_mean)] gap = unwhitened(white_mean, unwhitener);
-  row_vector[rows(white_mean)] base = unwhitened(white_base, unwhitener);
-  vector[rows(white_mean)] mean;
+// The same for a component that is measured from `centre`, in a power of the stretch.
+vector following_mean(vector white_mean, vector centre, vector log_stretch, data vector power,
+                      data matrix flipped_unwhitener) {
+  vector[rows(white_mean)] mean = flipped_unwhitener * white_mean;
   for (a in 1 : rows(white_mean)) {
-    mean[a] = base[a] + exp(power[a] * log_stretch[a]) * gap[a];
+    mean[a] = centre[a] + exp(power[a] * log_stretch[a]) * mean[a];
   }
   return mean;
 }

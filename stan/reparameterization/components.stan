@@ -38,10 +38,10 @@ vector[n_terms] centre = zeros_vector(n_terms);
 array[n_components] vector[n_terms] white_means = white_mean;
 if (means_follow) {
   // A mixture's means are measured from the base mean, so that it moves them all and their units.
-  centre = unwhitened(base_mean_raw, unwhitener)';
+  centre = flipped_unwhitener * base_mean_raw;
   for (k in 1 : n_components) {
-    vector[n_terms] mean = following_mean(white_mean[k], base_mean_raw, term_log_stretch,
-                                          mean_power, unwhitener);
+    vector[n_terms] mean = following_mean(white_mean[k], centre, term_log_stretch, mean_power,
+                                          flipped_unwhitener);
     white_means[k] = flipped_whitener * mean;
   }
   for (a in 1 : n_terms) {

@@ -2,6 +2,7 @@
 matrix[n_terms, n_terms] flipped_whitener = whitener';
 matrix[n_terms, n_terms] unwhitener = flipped_whitener * whitener;
 unwhitener = inverse_spd(unwhitener) * flipped_whitener;
+matrix[n_terms, n_terms] flipped_unwhitener = unwhitener';
 int means_follow = learns_mean && n_latent > 0 && n_components > 1;
 
 // The inverse Wishart's scale as a component's parameters see it, as an upper factor.

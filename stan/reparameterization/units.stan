@@ -26,11 +26,11 @@ if (n_latent > 0) {
   average_root = stretch_map * average_root;
   average_root = cholesky_decompose(tcrossprod(average_root)); // the inverse of F'
   matrix[n_terms, n_terms] lower_part = mdivide_left_tri_low(average_root, identity); // to become N'
-  matrix[1, n_terms] changes;
+  matrix[1, n_terms] precisions;
   matrix[1, n_terms] followed;
   matrix[1, n_terms] gaps;
   for (a in 1 : n_terms) {
-    changes[1, a] = square(average_root[a, a]) - 1;
+    precisions[1, a] = square(average_root[a, a]);
     followed[1, a] = average_mean[a];
     gaps[1, a] = means_follow ? base_mean_raw[a] - average_mean[a] : 0;
     for (b in 1 : a) {
@@ -41,13 +41,14 @@ if (n_latent > 0) {
 
   // Adding a zero lets the compiler store these rows, and all that they make, as it stores unit_raw.
   matrix[1, n_terms] zeros = no_covariates * white_effects;
-  matrix[1, n_terms] change_row = zeros + changes;
+  matrix[1, n_terms] precision_row = zeros + precisions;
   matrix[1, n_terms] mean_row = zeros + followed;
   matrix[n_units, n_terms] means = unit_ones * mean_row;
   if (n_covariates > 0) {
     means = means + unit_covariates * white_effects;
   }
-  matrix[n_units, n_terms] log_precisions = log(1 + shrinkage .* (unit_ones * change_row));
+  matrix[n_units, n_terms] log_precisions
+      = log(reliability + shrinkage .* (unit_ones * precision_row));
   matrix[n_units, n_terms] factors = exp(-0.5 * log_precisions);
   target += -0.5 * sum(log_precisions);
 

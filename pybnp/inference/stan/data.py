@@ -1,87 +1,125 @@
 """A model as the Stan programs' data, and the changes of variables that precondition it."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from pybnp.core.arrays import Floats
-from pybnp.inference.stan.units import UnitMap
-from pybnp.model.model import Draws, Model
+from pybnp.inference.stan.coordinates import Coordinates, coefficient_role, means_follow
+from pybnp.inference.stan.units import Followed, UnitMap
+from pybnp.model.model import Draws, Model, State
+from pybnp.model.parameters import Parameters
 from pybnp.population import membership
 
+_FITTED_DRAWS, _SCORED_DRAWS = 512, 16
+# A log stretch whose variance is well under this makes no funnel.
+_STEADY_STRETCH = 0.02
 
-def coefficient_role(model: Model) -> Literal["sampled", "observed", "summed out"]:
-    """What the Stan program does with each unit's coefficients."""
-    if model.likelihood.observed is not None and not model.likelihood.stan_integrates:
-        return "observed"
-    if not model.components.has_spread or model.likelihood.stan_integrates:
-        return "summed out"
-    return "sampled"
+
+@dataclass(frozen=True)
+class Information:
+    """What an average unit tells of the population, with all else held still.
+
+    It is 1 for each parameter where units are seen sharply and stay where they are.
+    """
+
+    mean: Floats  # (p,) whitened
+    covariance: Floats  # (p, p) whitened
+    stretch: Floats  # (p,) each term's part of its attribute's
 
 
 @dataclass(frozen=True)
 class Preconditioner:
     """Maps under which the posterior is roughly a standard normal. Any choice is exact."""
 
-    whitener: Floats  # (p, p) lower factor of a typical component's precision
+    axes: Coordinates
     units: UnitMap
-    mean_variance: Floats  # (p,) of a whitened mean, times the units that inform it
-    stretch_information: Floats  # (p,) that the units give
+    information: Information
     variances: dict[str, Floats]  # of the likelihood's own parameters
-    origin: Floats  # (p,) from which Stan measures the components' means
-    log_stretch: Floats  # (p,) from which it measures the log stretch
-    units_follow: bool = False  # the population's mean
 
     @classmethod
     def from_pilot(cls, model: Model, pilot: Draws, information: Floats) -> "Preconditioner":
         """Estimate the maps from Gibbs draws and the units' (p, p, n) information."""
-        p = model.n_terms
+        p, arrays, by_unit = model.n_terms, pilot.arrays, information.transpose(2, 0, 1)
         variances = model.likelihood.stan_variances(pilot.parameters)
-        units, mean_variance, held = UnitMap.empty(p), np.ones(p), np.full(p, 2.0 * model.n_units)
         weights = np.array([state.overall_weights(model.market_sizes) for state in pilot])
-        origin, logs = model.base.mean, pilot.arrays["log_stretch"].mean(axis=0)
-        tops = np.exp(pilot.arrays["log_top_weights"])
-        means = np.einsum("dk,dka->da", tops, pilot.arrays["means"])
-        origin = means.mean(axis=0) if model.base.mean_sd else origin
-        pilot = Draws(pilot.arrays | {"log_stretch": pilot.arrays["log_stretch"] - logs})
-        rest = (variances, origin, logs)
-        if not model.components.has_spread:
+        means = np.einsum("dk,dka->da", np.exp(arrays["log_top_weights"]), arrays["means"])
+        origin = means.mean(axis=0) if model.base.mean_sd else model.base.mean
+        logs, seen = arrays["log_stretch"].mean(axis=0), np.ones(p)
+        if model.components.has_spread:
+            # The draws of a small spread would otherwise dominate the mean precision.
+            roots = arrays["roots"] * np.exp(arrays["log_stretch"] - logs)[:, None, :, None]
+            typical = np.einsum("dk,dkac,dkbc->ab", weights, roots, roots, optimize=True) / len(
+                pilot
+            )
+        else:
             # Here it is the data that hold a component's mean, one unit's worth at a time.
             prior = model.base.kappa * model.base.precision / np.exp(logs[:, None] + logs)
             typical = (information.sum(axis=2) + prior) / model.n_units
-            return cls(np.linalg.cholesky(typical), units, mean_variance, np.zeros(p), *rest)
-        # The draws of a small spread would otherwise dominate the mean precision.
-        roots = pilot.arrays["roots"] * np.exp(pilot.arrays["log_stretch"])[:, None, :, None]
-        typical = np.einsum("dk,dkac,dkbc->ab", weights, roots, roots, optimize=True) / len(pilot)
-        whitener, follow = np.linalg.cholesky(typical), False
-        if coefficient_role(model) == "sampled":
-            follow = model.population.n_components == 1 or _moves_with_units(pilot, means)
-            shifts = follow * (means - origin)
-            units = UnitMap.from_pilot(model, pilot, information, typical, shifts)
-            # These few directions are the slow ones. Making them this much lighter adds a tenth to
-            # the variance of the leapfrog's error, which the units' many directions make.
-            lightening = np.clip(np.sqrt(model.n_units / 20), 1, 5)
-            held, by_mean = units.information(model, pilot, whitener, shifts) / lightening
-            if follow:
-                mean_variance = model.n_units / by_mean
-        elif model.likelihood.observed is None:
+        whitener = np.linalg.cholesky(typical)
+        if model.components.has_spread and model.likelihood.observed is None:
+            blur = whitener.T @ np.linalg.inv(by_unit + typical).mean(axis=0) @ whitener
             # A component sees its members through their data, and so less sharply.
-            blurred = np.linalg.inv(information.transpose(2, 0, 1) + typical).mean(axis=0)
-            mean_variance = 1 / (1 - np.diag(whitener.T @ blurred @ whitener)).clip(0.05)
-            held = 2 * model.n_units / mean_variance**2
-        return cls(whitener, units, mean_variance, held, *rest, follow)
+            seen = (1 - blur.diagonal()).clip(0.05)
+            if coefficient_role(model) == "sampled" and not model.components.diagonal:
+                # Along these axes a typical unit's coefficients are independent, the vaguest first.
+                whitener = whitener @ np.linalg.eigh(blur)[1][:, ::-1]
+        axes = Coordinates(whitener, origin, logs, _mean_power(model, pilot, weights, means))
+        if coefficient_role(model) == "sampled":
+            return cls(axes, *_fitted_units(model, axes, pilot, by_unit, means), variances)
+        stretch = seen**2 * model.components.has_spread
+        return cls(
+            axes, UnitMap.empty(p), Information(seen, np.outer(seen, seen), stretch), variances
+        )
 
 
-def _moves_with_units(pilot: Draws, means: Floats) -> bool:
-    """Whether the population's (draw, p) mean varies with the units, more than with the weights."""
-    own = np.take_along_axis(pilot.arrays["means"], pilot.arrays["labels"][..., None], axis=1)
-    return bool(((means - own.mean(axis=1)).var(axis=0) < 0.25 * means.var(axis=0)).all())
+def population_parameters(model: Model, axes: Coordinates, state: State) -> Parameters:
+    """Those of stan/blocks/parameters.stan but the units', in the order of their declaration."""
+    return {
+        **axes.to_stan(model, state),
+        "white_effects": state.effects @ axes.whitener,
+        "segment_effects": state.segment_effects[:-1].reshape(-1, len(state.means)),
+        **model.population.weights.to_stan(state),
+    }
 
 
-def stan_data(model: Model, preconditioner: Preconditioner) -> dict[str, Any]:
+def _mean_power(model: Model, pilot: Draws, weights: Floats, means: Floats) -> Floats:
+    """The slope of the log SD between components on the log stretch, for each term."""
+    if not means_follow(model):
+        return np.zeros(model.n_terms)
+    between = np.einsum("dk,dka->da", weights, (pilot.arrays["means"] - means[:, None]) ** 2)
+    logs = pilot.arrays["log_stretch"] - pilot.arrays["log_stretch"].mean(axis=0)
+    covariance = (logs * 0.5 * np.log(between + 1e-300)).mean(axis=0)
+    return (covariance / (logs.var(axis=0) + _STEADY_STRETCH)).clip(0, 1)
+
+
+def _fitted_units(
+    model: Model, axes: Coordinates, pilot: Draws, information: Floats, means: Floats
+) -> tuple[UnitMap, Information]:
+    taken = list(range(0, len(pilot), -(-len(pilot) // _FITTED_DRAWS)))
+    states, arrays, unwhitener = [pilot[draw] for draw in taken], pilot.arrays, axes.unwhitener
+    rows = [population_parameters(model, axes, state) for state in states]
+    draws = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    followed = list(Followed.each(model, axes, draws))
+    own = sum(arrays["means"][draw, arrays["labels"][draw]] - means[draw] for draw in taken)
+    centre = axes.origin + (1 - axes.mean_power) * own / len(taken)
+    curvature = unwhitener @ information @ unwhitener.T + np.eye(model.n_terms)
+    coefficients = arrays["coefficients"][taken]
+    units = UnitMap.from_pilot(centre, curvature, axes.whitener, coefficients, followed)
+    squares, by_attribute = [], model.base.same_attribute
+    for draw in np.linspace(0, len(taken) - 1, _SCORED_DRAWS).astype(int):
+        mean, factor, stretch = units.scores(model, states[draw], followed[draw], axes.whitener)
+        factor = (factor**2).mean(axis=0)
+        stretch = ((stretch @ by_attribute) ** 2).mean(axis=0) / (2 * by_attribute.sum(axis=0))
+        covariance = (factor + factor.T) / (1 + 3 * np.eye(model.n_terms))
+        squares.append(((mean**2).mean(axis=0), covariance, stretch))
+    return units, Information(*(np.median(part, axis=0) for part in zip(*squares, strict=True)))
+
+
+def stan_data(model: Model, maps: Preconditioner) -> dict[str, Any]:
     """Everything that the program's data block declares."""
-    pooled, maps, tilting = model.population.pooled, preconditioner, model.segment_covariates
+    pooled, axes, tilting = model.population.pooled, maps.axes, model.segment_covariates
     return {
         "n_units": model.n_units,
         "n_terms": model.n_terms,
@@ -94,9 +132,9 @@ def stan_data(model: Model, preconditioner: Preconditioner) -> dict[str, Any]:
         "segment_covariates": tilting,
         "segment_effect_sd": [membership.EFFECT_SD] * bool(len(tilting)),
         **model.population.weights.stan_data(),
-        **model.components.stan_data(maps.origin, maps.log_stretch, pooled),
-        "whitener": maps.whitener,
-        "units_follow": [] if pooled else [int(maps.units_follow)],
+        **model.components.stan_data(axes.origin, axes.log_stretch, pooled),
+        "whitener": axes.whitener,
+        "mean_power": [] if pooled else axes.mean_power,
         "unit_centre": maps.units.centre,
         "unit_lead": maps.units.offset,
         "unit_give": maps.units.shrinkage,

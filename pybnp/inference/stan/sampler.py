@@ -22,8 +22,10 @@ from pybnp.cmdstan.output import read_draws
 from pybnp.core.arrays import Floats
 from pybnp.core.numerics import one_thread
 from pybnp.inference.recording import Batch, Recorder, Thinning, thinning_for
-from pybnp.inference.stan.data import Preconditioner, coefficient_role, stan_data
-from pybnp.inference.stan.parameters import Parameters, inverse_metric, to_parameters, to_states
+from pybnp.inference.stan.coordinates import coefficient_role
+from pybnp.inference.stan.data import Preconditioner, stan_data
+from pybnp.inference.stan.metric import inverse_metric
+from pybnp.inference.stan.parameters import Parameters, to_parameters, to_states
 from pybnp.inference.verdict import MAX_DIVERGENT_SHARE
 from pybnp.model.model import Model, State
 
@@ -147,7 +149,8 @@ class StanSampler:
             # Spending all of warm-up in the last buffer tunes the step size and keeps our metric.
             warmup = [f"num_warmup={WARMUP_ITERATIONS}", "adapt", f"delta={_TARGET_ACCEPTANCE}"]
             warmup += ["init_buffer=0", "window=0", f"term_buffer={WARMUP_ITERATIONS}"]
-        depth = self.model.likelihood.max_depth
+        # A few steps show the error of many, which is all that tuning a fixed duration needs.
+        depth = 3 if uses_static_hmc(self.model) else self.model.likelihood.max_depth
         size, engine = chain.step_size or 0.1, ["engine=nuts", f"max_depth={depth}"]
         if steps := self._fixed_steps(chain):
             # CmdStan rounds the number of steps down.

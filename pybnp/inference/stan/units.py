@@ -1,32 +1,52 @@
 """The map from Stan's raw parameters to the units' coefficients, fitted to a pilot's draws.
 
-Where a unit's data say little about a term, its coefficient must follow the population's.
+Where a unit's data say little about a direction, its coefficients must follow the population's.
 Otherwise Stan could change a spread or a mean only by moving every unit, a little in each draw.
+stan/reparameterization/units.stan states the map.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from pybnp.core.arrays import Floats
-from pybnp.model.model import Draws, Model
+from pybnp.inference.stan.coordinates import Coordinates, means_follow
+from pybnp.model.model import Model, State
+from pybnp.model.parameters import Parameters
 
-_SCORED_DRAWS = 16
+
+@dataclass(frozen=True)
+class Followed:
+    """What the units follow in one draw, whitened."""
+
+    means: Floats  # (n, p) the population's mean, and what each unit's covariates add
+    gap: Floats  # (p,) from that mean to the base mean, where the components' means follow it
+    precisions: Floats  # (p,) 1 / d²
+    upper: Floats  # (p, p) N
+
+    @classmethod
+    def each(cls, model: Model, axes: Coordinates, draws: Parameters) -> Iterator["Followed"]:
+        """For each draw of Stan's parameters, on the leading axis."""
+        weights = np.exp(model.population.weights.from_stan(draws)["log_top_weights"])
+        means, roots = axes.averages(model, draws, weights)
+        gaps = draws["base_mean_raw"] - means if means_follow(model) else 0 * means
+        diagonals = roots.diagonal(axis1=1, axis2=2)
+        uppers = np.triu(np.linalg.inv(roots).swapaxes(1, 2) * diagonals[:, None], 1)
+        for draw, effects in enumerate(draws["white_effects"]):
+            own = means[draw] + model.covariates.T @ effects
+            yield cls(own, gaps[draw], diagonals[draw] ** 2, uppers[draw])
 
 
 @dataclass(frozen=True)
 class UnitMap:
-    """coefficients = centre + f² offset + f (root raw), plus what the population's mean adds.
+    """Each unit's posterior as a normal, at a typical population. Only `centre` is not whitened."""
 
-    The stretch multiplies a normal posterior's variance by f² = 1 / (1 + shrinkage (d^-2 - 1)).
-    Where units follow the mean, that has moved by `shift`, and `pull` is a typical precision times
-    that. At f = 1 it adds root root' pull. As a spread nears zero, it adds the whole shift.
-    """
-
-    centre: Floats  # (n, p), or (0, p) where units have no coefficients of their own
-    offset: Floats  # (n, p)
+    centre: Floats  # (n, p) of the unit's components, or (0, p) if units are not sampled
+    offset: Floats  # (n, p) of the posterior's mean from there
     shrinkage: Floats  # (n, p) from 0 where the data fix a coefficient to 1 where the prior does
-    root: Floats  # (n, p, p) lower triangular
+    root: Floats  # (n, p, p) the lower factor of the posterior's covariance
 
     @classmethod
     def empty(cls, p: int) -> "UnitMap":
@@ -34,71 +54,79 @@ class UnitMap:
 
     @classmethod
     def from_pilot(
-        cls, model: Model, pilot: Draws, information: Floats, precision: Floats, shifts: Floats
+        cls,
+        centre: Floats,
+        curvature: Floats,
+        whitener: Floats,
+        coefficients: Floats,
+        followed: Sequence[Followed],
     ) -> "UnitMap":
-        """From the (p, p, n) information, a typical component's precision and each draw's shift."""
-        p, arrays = model.n_terms, pilot.arrays
-        curvature = information.transpose(2, 0, 1) + precision
-        local = np.linalg.inv(curvature)
+        """From the posteriors' whitened (n, p, p) curvature, and (draw, p, n) coefficients."""
+        local, p = np.linalg.inv(curvature), len(whitener)
         variance = local.diagonal(axis1=1, axis2=2)
-        # For a normal posterior, this leaves the raw values least dependent on the stretch.
-        shrinkage = precision.diagonal() * variance + np.einsum("ab,nba->na", precision, local)
-        shrinkage = (shrinkage / (1 + curvature.diagonal(axis1=1, axis2=2) * variance)).clip(0, 1)
-        own = np.take_along_axis(arrays["means"], arrays["labels"][:, :, None].astype(int), axis=1)
-        own = own - shifts[:, None]
-        # The gaps between a unit's components do not stretch.
-        shrinkage *= model.base.stretches * variance / (variance + shrinkage**2 * own.var(axis=0))
-        centre = own.mean(axis=0) + model.covariates.T @ arrays["effects"].mean(axis=0)
-        factors = _factors(shrinkage[:, :, None], arrays["log_stretch"].T)
-        scaled = arrays["coefficients"].transpose(2, 1, 0) - centre[:, :, None]
-        scaled = (scaled - (1 - factors**2 * (1 - shrinkage[:, :, None])) * shifts.T) / factors
-        offset = scaled.mean(axis=2) / factors.mean(axis=2)
-        deviations = scaled - factors * offset[:, :, None]
+        # For a normal posterior, this leaves the raw values least dependent on the spread.
+        shrinkage = 2 * variance / (1 + curvature.diagonal(axis1=1, axis2=2) * variance)
+        units = cls(centre, 0 * centre, shrinkage.clip(0, 1), local)
+        # The base mean wanders slowly, so a root that took in its gap would be too wide.
+        pairs = [
+            (x, replace(at, gap=0 * at.gap)) for x, at in zip(coefficients, followed, strict=True)
+        ]
+        total: Any = sum(units._deviations(x, at, whitener) for x, at in pairs[::2])
+        units = replace(units, offset=total / sum(units._factors(at) for _, at in pairs[::2]))
+        deviations = np.stack([units._deviations(x, at, whitener) for x, at in pairs], axis=2)
         # A few draws' worth of the local curvature keeps the estimate positive definite.
-        scatter = deviations @ deviations.transpose(0, 2, 1) + 2 * p * local
-        return cls(centre, offset, shrinkage, np.linalg.cholesky(scatter / (len(pilot) + 2 * p)))
+        scatter = deviations @ deviations.swapaxes(1, 2) + 2 * p * local
+        return replace(units, root=np.linalg.cholesky(scatter / (len(pairs) + 2 * p)))
 
-    def coefficients(self, raw: Floats, log_stretch: Floats, shift: Floats, pull: Floats) -> Floats:
-        """The (p, n) coefficients at (n, p) raw values. The other arguments are (p,)."""
-        factors = _factors(self.shrinkage, log_stretch)
-        deviations = np.einsum("nab,nb->na", self.root, raw + pull @ self.root)
-        return np.ascontiguousarray((self._middle(factors, shift) + factors * deviations).T)
+    def coefficients(self, raw: Floats, at: Followed, unwhitener: Floats) -> Floats:
+        """The (p, n) coefficients at (n, p) raw values."""
+        factors = self._factors(at)
+        own = factors * (self._middle(at, factors) + (self.root @ raw[..., None])[..., 0])
+        white = at.means + own + self.shrinkage * (own @ at.upper.T)
+        return np.ascontiguousarray((self.centre + white @ unwhitener).T)
 
-    def raw(self, coefficients: Floats, log_stretch: Floats, shift: Floats, pull: Floats) -> Floats:
+    def raw(self, coefficients: Floats, at: Followed, whitener: Floats) -> Floats:
         """The inverse of `coefficients`."""
-        factors = _factors(self.shrinkage, log_stretch)
-        deviations = (coefficients.T - self._middle(factors, shift)) / factors
-        return np.linalg.solve(self.root, deviations[:, :, None])[:, :, 0] - pull @ self.root
+        deviations = self._deviations(coefficients, at, whitener)
+        return np.linalg.solve(self.root, deviations[..., None])[..., 0]
 
-    def _middle(self, factors: Floats, shift: Floats) -> Floats:
-        return self.centre + factors**2 * self.offset + self._following(factors) * shift
+    def scores(
+        self, model: Model, state: State, at: Followed, whitener: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """How each unit's log density changes with the population, at fixed raw values.
 
-    def _following(self, factors: Floats) -> Floats:
-        """The share of a shift that units follow beyond their roots' part. It is 0 at f = 1."""
-        return 1 - factors**2 * (1 - self.shrinkage) - factors * self.shrinkage
-
-    def information(self, model: Model, pilot: Draws, whitener: Floats, shifts: Floats) -> Floats:
-        """How firmly fixed raw values hold each log stretch and a lone whitened mean, as (2, p).
-
-        Each is the sum of the units' squared scores.
+        That is with the whitened mean (n, p), the upper factor of the whitened covariance
+        (n, p, p), and each term's log stretch (n, p). Terms of second order in N are left out.
         """
-        squares, covariances = [], self.root @ self.root.swapaxes(1, 2)
-        for draw in np.linspace(0, len(pilot) - 1, _SCORED_DRAWS).astype(int):
-            state = pilot[draw]
-            residuals, factors = state.residuals(model), _factors(self.shrinkage, state.log_stretch)
-            inward = model.components.own_normals(state, state.labels).at(residuals)[1].T
-            slope = model.likelihood.evaluate(state.coefficients, state.parameters)[1].T + inward
-            shrinkage = self.shrinkage * factors**2 * np.exp(-2 * state.log_stretch)
-            shift = shifts[draw]
-            offset = self.offset - (1 - self.shrinkage) * shift
-            speeds = state.coefficients.T - self.centre - shift + factors**2 * offset
-            by_stretch = slope * shrinkage * speeds + shrinkage - 1
-            by_stretch -= inward * (residuals.T - state.means[state.labels])
-            by_mean = np.einsum("na,nab->nb", slope * factors, covariances) @ whitener
-            by_mean += np.linalg.solve(whitener, (slope * self._following(factors) - inward).T).T
-            squares.append(np.square([by_stretch, by_mean]).sum(axis=1))
-        return np.median(squares, axis=0)
+        unwhitener, factors, s = np.linalg.inv(whitener), self._factors(at), self.shrinkage
+        residuals, p = state.residuals(model), len(whitener)
+        pull = model.components.own_normals(state, state.labels).at(residuals)[1].T
+        gaps = residuals.T - state.means[state.labels]
+        slope = model.likelihood.evaluate(state.coefficients, state.parameters)[1].T + pull
+        slope, inward = slope @ unwhitener.T, pull @ unwhitener.T
+        own = (state.coefficients.T - self.centre) @ whitener - at.means
+        middle = factors**2 * (self.offset - (1 - s) * at.means)
+        moved = (slope * s)[:, :, None] * own[:, None]
+        moved += (middle / factors**2)[:, :, None] * (slope * s * factors**2)[:, None]
+        moved = np.triu(moved, 1)
+        moved[:, range(p), range(p)] = s * factors**2 * at.precisions * (slope * (own + middle) + 1)
+        by_factor = moved - np.triu(inward[:, :, None] * (gaps @ whitener)[:, None]) - np.eye(p)
+        by_factor *= np.sqrt(at.precisions / at.precisions[:, None])
+        # Term c's stretch adds J + J' to the whitened covariance, for J = outer(L[c], L^-1[:, c]).
+        moved += np.triu(moved, 1).swapaxes(1, 2)
+        by_stretch = ((moved @ unwhitener) * whitener.T).sum(axis=1) - pull * gaps - 1
+        return slope * (1 - factors**2 * (1 - s)) - inward, by_factor, by_stretch
 
+    def _factors(self, at: Followed) -> Floats:
+        return 1 / np.sqrt(1 + self.shrinkage * (at.precisions - 1))
 
-def _factors(shrinkage: Floats, log_stretch: Floats) -> Floats:
-    return 1 / np.sqrt(1 + shrinkage * np.expm1(-2 * log_stretch))
+    def _middle(self, at: Followed, factors: Floats) -> Floats:
+        middle = self.offset - (1 - self.shrinkage) * at.means
+        return factors * middle + self.shrinkage * (factors * (middle @ at.upper) + at.gap)
+
+    def _deviations(self, coefficients: Floats, at: Followed, whitener: Floats) -> Floats:
+        """The roots times the raw values."""
+        own, factors = (coefficients.T - self.centre) @ whitener - at.means, self._factors(at)
+        for a in reversed(np.flatnonzero(at.upper.any(axis=1))):
+            own[:, a] -= self.shrinkage[:, a] * (own @ at.upper[a])
+        return own / factors - self._middle(at, factors)
