@@ -72,7 +72,7 @@ def _for_normals(model: Model) -> list[Move]:
         return [*moves, *_conjugate(model), move_components]
     moves += [_sometimes(0.5, move_population)] * bool(base.mean_sd)
     moves += [_sometimes(0.7, carry_stretch)]
-    moves += [move_small_spreads] * bool(base.mean_sd and several and model.components.diagonal)
+    moves += [move_small_spreads] * bool(base.mean_sd and several)
     # A mixture's means have a move of their own, which leaves this one only the correlations.
     last = _sometimes(0.3, move_components, tuned=True) if several else move_components
     return [*moves, *_conjugate(model), last]
