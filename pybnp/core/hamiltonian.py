@@ -14,7 +14,7 @@ class Point(NamedTuple):
     position: Floats
     log_density: Any  # (g,), or a number
     gradient: Floats  # like position
-    byproducts: tuple[Floats, ...] = ()
+    byproducts: tuple[Any, ...] = ()
 
 
 def trajectory(

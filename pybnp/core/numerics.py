@@ -158,6 +158,37 @@ def times_transposed(matrices: Floats, vectors: Floats) -> Floats:
 
 
 @kernel
+def summed_inverses(factor: Floats, group: Ints, n_groups: int) -> Floats:
+    """Each group's sum of inverse(L L'), from `compact` factors L. Returns (p, width, g)."""
+    p, width, n = factor.shape
+    result = np.zeros((p, width, n_groups))
+    inverse, entry = np.empty((width, width, n)), np.empty(n)
+    for block in range(0, p, width):
+        for a in range(width):
+            for b in range(a + 1):
+                entry[:] = 1.0 * (a == b)
+                for c in range(b, a):
+                    for i in range(n):
+                        entry[i] -= factor[block + a, c, i] * inverse[c, b, i]
+                for i in range(n):
+                    inverse[a, b, i] = entry[i] / factor[block + a, a, i]
+        for a in range(width):
+            for b in range(a + 1):
+                entry[:] = 0.0
+                for c in range(a, width):
+                    for i in range(n):
+                        entry[i] += inverse[c, a, i] * inverse[c, b, i]
+                sums = result[block + a, b]
+                if n_groups == 1:
+                    sums[0] = entry.sum()
+                for i in range(n * (n_groups > 1)):
+                    sums[np.uint64(group[i])] += entry[i]
+                for g in range(n_groups):
+                    result[block + b, a, g] = sums[g]
+    return result
+
+
+@kernel
 def invert_lower(factors: Floats) -> Floats:
     """Inverses of (k, p, p) lower triangular matrices."""
     count, p, _ = factors.shape

@@ -102,6 +102,10 @@ class Likelihood(ABC):
         """Like `draw_parameters`, but only the units' own scores move."""
         return parameters
 
+    def log_sigma_terms(self, fit: Floats, parameters: Parameters) -> tuple[float, Floats]:
+        """The log prior of `log_sigma`, and the units' shares of its gradient. Zeros hold it."""
+        return 0.0, np.zeros(len(fit))
+
     def to_stan(self, parameters: Parameters) -> Parameters:
         """The program's own parameters, in their order, for one draw or along a leading axis."""
         return parameters

@@ -26,6 +26,11 @@ class ComponentState:
     attribute_scale: Floats = field(default_factory=_EMPTY)  # (p, p) block diagonal: its centre
     strengths: Floats = field(default_factory=_EMPTY)  # (2,) that hold those two to their centres
 
+    @property
+    def precisions(self) -> Floats:
+        """The components', (k, p, p)."""
+        return self.roots @ self.roots.mT
+
 
 @dataclass(frozen=True)
 class BaseMeasure:

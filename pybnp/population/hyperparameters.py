@@ -30,14 +30,13 @@ def update_base(
 ) -> None:
     """Draw every learned part of the base measure, given the occupied components."""
     occupied = members.counts > 0
-    members, roots = members.take(occupied), state.roots[occupied]
-    precisions = roots @ roots.transpose(0, 2, 1)
+    members, precisions = members.take(occupied), state.precisions[occupied]
     if base.mean_sd or base.learns_kappa:
         _update_centre(base, state, members.means, 1 / members.counts, precisions, rng)
     if base.shape_strength:
         _update_shapes(base, state, precisions, rng)
     elif base.stretches:
-        powers = np.full(len(base.mean), len(roots) * base.freedom)
+        powers = np.full(len(base.mean), len(precisions) * base.freedom)
         form = base.scale * precisions.sum(axis=0)
         logs = walk_stretch(base, state, rng, 2 * powers, powers=powers, form=form)
         if floor_accepts(base, state, rng, log_stretch=logs):

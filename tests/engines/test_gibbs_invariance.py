@@ -35,6 +35,12 @@ class Noisy(Likelihood):
     def __init__(self):
         self.values = np.zeros((P, N))
 
+    def redraw(self, state, rng):
+        self.values = state.coefficients + NOISE @ rng.normal(size=(P, N))
+
+    def draw_prior(self, rng):
+        return {}
+
     def evaluate(self, coefficients, shared):
         errors = self.values - coefficients
         pull = np.linalg.solve(NOISE @ NOISE.T, errors)
@@ -45,6 +51,30 @@ class Noisy(Likelihood):
 
     def stan_cost(self):
         return 0.0
+
+
+class Quadratic(Noisy):
+    """The noise is times sigma, whose log is Normal(0, 0.5²). Only the joint move changes it."""
+
+    quadratic = True
+
+    def first_parameters(self):
+        return {"log_sigma": np.zeros(1)}
+
+    def draw_prior(self, rng):
+        return {"log_sigma": rng.normal(0, 0.5, 1)}
+
+    def redraw(self, state, rng):
+        sigma = np.exp(state.parameters["log_sigma"])
+        self.values = state.coefficients + sigma * NOISE @ rng.normal(size=(P, N))
+
+    def evaluate(self, coefficients, shared):
+        (fit, pull), log = super().evaluate(coefficients, shared), shared["log_sigma"][0]
+        return fit * np.exp(-2 * log) - P * log, pull * np.exp(-2 * log)
+
+    def log_sigma_terms(self, fit, shared):
+        log = shared["log_sigma"][0]
+        return -2 * log**2, -2 * (fit + P * log) - P - 4 * log / N
 
 
 def shape(scale):
@@ -73,6 +103,7 @@ def features(state):
         *(np.reshape(state.segment_effects, (-1, len(state.means)))[:, labels[[0, 2]]].ravel()),
         *np.square(np.reshape(state.segment_effects, (-1, len(state.means)))[:, labels[0]]),
         *state.log_stretch**2,
+        *(x[0] ** power for x in state.parameters.values() for power in (1, 2)),
         *state.base_mean,
         *state.base_mean**2,
         *np.log([*np.ravel(state.base_kappa), *state.strengths]),
@@ -83,7 +114,8 @@ def features(state):
 
 
 def from_the_prior(model, rng):
-    return features(draw_state(model.population, MARKET, COVARIATES, rng, model.segment_covariates))
+    state = draw_state(model.population, MARKET, COVARIATES, rng, model.segment_covariates)
+    return features(replace(state, parameters=model.likelihood.draw_prior(rng)))
 
 
 def gaps(
@@ -106,7 +138,7 @@ def gaps(
     chain = scattered_start(model, one_segment_start(model), rng)
 
     def step():
-        likelihood.values = chain.state.coefficients + NOISE @ rng.normal(size=(P, N))
+        likelihood.redraw(chain.state, rng)
         chain.refresh(model)
         sweep(chain)
         return features(chain.state)
@@ -144,9 +176,6 @@ def test_so_do_latent_classes_with_types_which_mix_too_slowly_for_a_short_run():
 
 @pytest.mark.parametrize("n_sweeps", [2000, pytest.param(60_000, marks=pytest.mark.slow)])
 def test_so_do_the_exact_draws_for_a_quadratic_likelihood(n_sweeps):
-    class Quadratic(Noisy):
-        quadratic = True
-
     assert np.abs(gaps(bnp.Normal(), n_sweeps, likelihood=Quadratic())).max() < 4
 
 

@@ -10,7 +10,7 @@ from pybnp.core.normal_tail import LOG_ROOT_TWO_PI
 from pybnp.core.numerics import kernel
 from pybnp.families.regression.normal_errors import NormalErrors
 from pybnp.model.parameters import Parameters
-from pybnp.model.rows import Rows, principal_axes
+from pybnp.model.rows import Rows, log_sigma_prior, principal_axes
 from pybnp.model.unit_sigmas import Centring, Conditional
 from pybnp.population.scale import Scale
 
@@ -60,13 +60,19 @@ class Linear(NormalErrors):
         return _errors(squares, crosses, total, np.ascontiguousarray(coefficients))
 
     def evaluate(self, coefficients: Floats, parameters: Parameters) -> tuple[Floats, Floats]:
-        (squared, pull), log_sigmas = (
-            self._errors(coefficients, parameters),
-            self._log_sigmas(parameters),
-        )
+        squared, pull = self._errors(coefficients, parameters)
+        log_sigmas = self._log_sigmas(parameters)
         precision = np.exp(-2 * log_sigmas)
         constant = self._n_seen * self._log_normalizer(log_sigmas)
         return -0.5 * precision * squared - constant, precision * pull
+
+    def log_sigma_terms(self, fit: Floats, parameters: Parameters) -> tuple[float, Floats]:
+        log_sigma, own = parameters["log_sigma"][0], self._log_sigmas(parameters)
+        slopes = -2 * fit - self._n_seen * (1 + 2 * self._log_normalizer(own))
+        slopes *= 1 - self.scale.sigma_floor**2 * np.exp(-2 * own)
+        shape, scale = self.noise_prior
+        slopes += 2 * (scale * np.exp(-2 * log_sigma) - shape) / self.n_units
+        return float(log_sigma_prior(log_sigma, self.noise_prior)), slopes
 
     def row_slopes(
         self, coefficients: Floats, parameters: Parameters
@@ -107,7 +113,7 @@ class Linear(NormalErrors):
         return -0.5 * z**2 - self._log_normalizer(log_sigmas)
 
     def _log_normalizer(self, log_sigmas: Floats) -> Floats:
-        return log_sigmas + np.log(self.scale.outcome) + LOG_ROOT_TWO_PI
+        return log_sigmas + (np.log(self.scale.outcome) + LOG_ROOT_TWO_PI)
 
     @cached_property
     def _designs(self) -> tuple[Floats, Any]:

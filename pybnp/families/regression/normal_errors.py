@@ -91,9 +91,9 @@ class NormalErrors(Likelihood):
 
     def _log_sigmas(self, parameters: Parameters) -> Floats:
         """Each unit's standardised log SD, or one number for them all."""
-        floor = self.scale.sigma_floor
-        common = parameters.get("log_sigma", np.zeros(1)).sum()
-        return unit_sigmas.log_sigmas(parameters, floor) if floor else common
+        if floor := self.scale.sigma_floor:
+            return unit_sigmas.log_sigmas(parameters, floor)
+        return parameters.get("log_sigma", np.zeros(1)).sum()
 
     def _by_row(self, values: Floats) -> Floats:
         """Spread what `_log_sigmas` gives, or a function of it, over the rows."""

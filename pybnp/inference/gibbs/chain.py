@@ -33,7 +33,7 @@ class JointTuning:
     root: Floats  # (p, p, n) of their rough posterior precisions
     knees: Floats  # (attributes,)
     cells: Ints  # the free entries of the flattened maps
-    metric: Floats  # (d, d) of the units' scores
+    metric: ScoreMetric
     factor: Floats  # (d, d) from whitened moves to the coordinates'
     steps: Leapfrog
     sweeps: int
@@ -92,10 +92,14 @@ class Chain:
 
     def refresh(self, model: Model) -> None:
         """Evaluate the likelihood again, after something else has changed the state."""
-        state = self.state
-        self.log_likelihood, self.gradient = model.likelihood.evaluate(
-            state.coefficients, state.parameters
-        )
+        found = model.likelihood.evaluate(self.state.coefficients, self.state.parameters)
+        self.log_likelihood, self.gradient = found
+
+    @property
+    def sharpness(self) -> Floats:
+        """The (p, n) diagonals of the units' information."""
+        terms = np.arange(len(self.information))
+        return self.information[terms, terms % self.information.shape[1]]
 
     def rough_slope(self, coefficients: Floats | float) -> Floats:
         """The (p, n) gradient of the quadratics that warm-up fitted to the log-likelihoods."""

@@ -65,10 +65,8 @@ def _stretch(
     Shocks can stand in for a walk, so holding either still would pin the SD of the other.
     """
     assert likelihood.drift is not None
-    values, sds = (
-        likelihood.offsets.values(state.parameters),
-        likelihood.prior_sds(state.parameters),
-    )
+    values = likelihood.offsets.values(state.parameters)
+    sds = likelihood.prior_sds(state.parameters)
     first = state.parameters[DRIFT_SD][which] / DRIFT_PRIOR_SD
     belongs = np.pad(likelihood.drift.groups[:, None] == which, [(likelihood.n_fixed, 0), (0, 0)])
     shapes, others = belongs * values[:, None] / first, ~belongs.any(axis=1)
@@ -105,11 +103,6 @@ def _draw_sds(parameters: Parameters, groups: Ints, rng: np.random.Generator) ->
     return {DRIFT_SD: np.where(-rng.standard_exponential(len(old)) < gain, new, old)}
 
 
-def _precisions(state: State) -> Floats:
-    """The components', as (p, p, k)."""
-    return (state.roots @ state.roots.transpose(0, 2, 1)).transpose(1, 2, 0)
-
-
 def _tuned(model: Model, likelihood: WithCommon, chain: Chain) -> CommonTuning:
     """The chain's tuning, with the curvature measured again if it is time."""
     state, old = chain.state, chain.common
@@ -123,7 +116,7 @@ def _tuned(model: Model, likelihood: WithCommon, chain: Chain) -> CommonTuning:
     curvature = likelihood.curvature(weights)
     units = curvature.of_units()
     if model.components.has_spread:
-        own = units + _precisions(state)[:, :, state.labels]
+        own = units + state.precisions.T[:, :, state.labels]
         metric = curvature.beyond_units(likelihood.offsets, own)
     else:
         metric = curvature.of_offsets(likelihood.offsets)
@@ -140,12 +133,10 @@ class _Carried:
         self, model: Model, likelihood: WithCommon, chain: Chain, tuning: CommonTuning
     ) -> None:
         self._likelihood, self._chain, state = likelihood, chain, chain.state
-        self._curvature, self._follows = (
-            likelihood.curvature(tuning.weights),
-            model.components.has_spread,
-        )
+        self._curvature = likelihood.curvature(tuning.weights)
+        self._follows = model.components.has_spread
         if self._follows:
-            self._root = cholesky(tuning.units, _precisions(state), state.labels)
+            self._root = cholesky(tuning.units, state.precisions.T, state.labels)
             self._normals = model.components.own_normals(state, state.labels)
             self._shifts = state.shifts(model.covariates)
         # The log density but for the values' prior, and its gradient, where the chain stands.

@@ -35,8 +35,7 @@ def _effect_precisions(model: Model, state: State, rng: np.random.Generator) -> 
 
 def _draw_effects(model: Model, state: State, restraint: Floats, rng: np.random.Generator) -> None:
     """Draw the covariates' effects: a multivariate regression with a precision per component."""
-    covariates, count = model.covariates, len(state.means)
-    precisions = state.roots @ state.roots.transpose(0, 2, 1)
+    covariates, count, precisions = model.covariates, len(state.means), state.precisions
     deviations = state.coefficients - np.take(state.means.T, state.labels, axis=1)
     squares = products_by_group(covariates, covariates, state.labels, count)
     crosses = products_by_group(covariates, deviations, state.labels, count)

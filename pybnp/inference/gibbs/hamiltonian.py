@@ -19,6 +19,8 @@ class Leapfrog:
 
     n_steps: int
     log_size: Floats
+    duration: float = 0.0
+    """If there is one, a trajectory takes the steps that it needs, and `n_steps` at most."""
 
     @classmethod
     def untuned(cls, n_steps: int, n_sizes: int = 1) -> "Leapfrog":
@@ -51,7 +53,9 @@ class Leapfrog:
         if free is not None:
             momentum *= free
         size = np.exp(self.log_size) * rng.uniform(0.7, 1.3)
-        end, log_ratio = trajectory(start, target, momentum, size, self.n_steps, spread)
+        needed = round(self.duration * np.exp(-self.log_size[0])) if self.duration else self.n_steps
+        n_steps = min(needed, self.n_steps)
+        end, log_ratio = trajectory(start, target, momentum, size, n_steps, spread)
         accepted = -rng.standard_exponential(len(log_ratio)) < log_ratio
         if adaptation:
             self._adapt(np.exp(np.minimum(np.fmax(log_ratio, -np.inf), 0)), adaptation)
@@ -60,7 +64,8 @@ class Leapfrog:
     def _adapt(self, acceptance: Floats, rate: float) -> None:
         miss = (acceptance if len(self.log_size) > 1 else acceptance.mean()) - _TARGET_ACCEPTANCE
         # On a whitened normal, a trajectory much longer than pi / 2 starts to come back.
-        self.log_size = np.minimum(self.log_size + rate * miss, np.log(1.9 / self.n_steps))
+        largest = self.duration / 3 or 1.9 / self.n_steps
+        self.log_size = np.minimum(self.log_size + rate * miss, np.log(largest))
 
 
 @dataclass

@@ -5,6 +5,9 @@ trajectory of both is not (Betancourt and Girolami, 2015). Each z follows the ma
 rough posterior mean would, which is partial non-centring (Papaspiliopoulos, Roberts and Sköld,
 2007). W is each attribute's size, the mean of its diagonal, times a shape. The stretch keeps in
 proportion to the size, and the base mean goes along like one more unit.
+
+Under a quadratic log-likelihood the units are integrated out instead. The error SD, for which the
+spreads can stand in, then moves too.
 """
 
 from typing import Any
@@ -23,11 +26,14 @@ from pybnp.core.numerics import (
     solve_both,
 )
 from pybnp.inference.gibbs.chain import Chain, JointTuning
-from pybnp.inference.gibbs.hamiltonian import Leapfrog
+from pybnp.inference.gibbs.hamiltonian import Leapfrog, ScoreMetric
+from pybnp.inference.gibbs.integrated import integrated
+from pybnp.model.assignments import draw_integrated
 from pybnp.model.model import Model
 from pybnp.population.base_measure import wishart_freedom, wishart_weight
 
-# Whitened units forget where they were in about a quarter of a turn.
+# Whitened units forget where they were in about a quarter of a turn. Without them, steps are few
+# and twice that pays.
 _DURATION, _MOST_STEPS = 1.65, 64
 # The population's parameters are far fewer than the units', so they can take longer steps.
 _HASTE = 2.3
@@ -41,12 +47,8 @@ def suits(model: Model) -> bool:
     base, kind = model.base, model.components
     learned = base.stretches and base.mean_sd > 0 and not base.kappa_floor
     one = model.population.n_components == 1 and kind.has_spread
-    return (
-        learned
-        and one
-        and model.likelihood.observed is None
-        and kind.n_parameters <= _MOST_PARAMETERS
-    )
+    small = kind.n_parameters <= _MOST_PARAMETERS
+    return learned and one and small and model.likelihood.observed is None
 
 
 def move_jointly(model: Model, chain: Chain) -> None:
@@ -69,29 +71,45 @@ def move_jointly(model: Model, chain: Chain) -> None:
     if tuning is None or chain.adaptation:
         tuning = chain.joint = _tuned(model, chain, maps, first)
     knees, count = tuning.knees, len(tuning.factor)
-    origin = np.append(shape.flat[tuning.cells], sizes + knees * np.log(-np.expm1(-sizes / knees)))
+    softened = sizes + knees * np.log(-np.expm1(-sizes / knees))
+    origin = np.concatenate([shape.flat[tuning.cells], softened, [0.0]])
     frame = (tuning.factor, tuning.cells, base.attribute, knees)
     guide = (tuning.whitener, tuning.features, tuning.root)
 
-    def point(position: Floats, known: tuple[Floats, Floats] | None = None) -> Point:
-        moved, sizes = _maps_at(position[:count], origin, *frame)
+    def with_units(position: Floats, known: tuple[Floats, Floats] | None = None) -> Point:
+        moved, sizes, _ = _maps_at(position[:count], origin, *frame)
         standard = _follow(position[count:].reshape(first.shape), first, moved - maps, *guide)
         coefficients = moved @ standard + shifts if len(model.covariates) else moved @ standard
         fit, gradient = known or model.likelihood.evaluate(coefficients, state.parameters)
         slope = np.empty(len(position))
         height, by_maps = _of_units(fit, gradient, moved, standard, slope[count:], *guide)
-        log_prior, slope[:count] = _of_population(by_maps, moved, sizes, *frame, *prior)
-        byproducts = (coefficients, fit, gradient, moved, sizes)
+        log_prior, slope[:count] = _of_population(by_maps, 0.0, moved, sizes, *frame, *prior)
+        byproducts = (moved, sizes, state.parameters, coefficients, fit, gradient)
         return Point(position, height + log_prior, slope, byproducts)
 
-    start = point(np.zeros(count + first.size), (chain.log_likelihood, chain.gradient))
-    tuning.steps.n_steps = min(round(_DURATION / np.exp(tuning.steps.log_size[0])), _MOST_STEPS)
-    end, accepted = tuning.steps.propose(start, point, None, chain.rng, chain.adaptation)
+    def without_units(position: Floats) -> Point:
+        (moved, sizes, change), own = _maps_at(position, origin, *frame), state.parameters
+        own = own | {"log_sigma": own["log_sigma"] + change} if change else own
+        height, by_maps, by_sigma = integrated(model, moved, shifts, own, state.labels)
+        log_prior, slope = _of_population(by_maps[0], by_sigma.sum(), moved, sizes, *frame, *prior)
+        return Point(position, height + log_prior, slope, (moved, sizes, own))
+
+    if quadratic := model.likelihood.quadratic:
+        start = without_units(np.zeros(count))
+    else:
+        start = with_units(np.zeros(count + first.size), (chain.log_likelihood, chain.gradient))
+    target = without_units if quadratic else with_units
+    end, accepted = tuning.steps.propose(start, target, None, chain.rng, chain.adaptation)
     if accepted[0]:
-        state.coefficients, chain.log_likelihood, chain.gradient, maps, sizes = end.byproducts
+        maps, sizes, state.parameters, *units = end.byproducts
         state.means, state.base_mean = maps[None, :, 0].copy(), maps @ outsider
         state.roots = invert_lower(maps[None, :, 1:].swapaxes(1, 2).copy())
         state.log_stretch = logs + np.log(sizes)[base.attribute]
+        if units:
+            state.coefficients, chain.log_likelihood, chain.gradient = units
+    if quadratic:
+        draw_integrated(model, state, chain.rng)
+        chain.refresh(model)
     model.components.draw(state, state.residuals(model), state.labels, chain.rng)
 
 
@@ -109,63 +127,68 @@ def _tuned(model: Model, chain: Chain, maps: Floats, standard: Floats) -> JointT
         old.maps = old.maps + 3 / (old.sweeps + 3) * (maps - old.maps)
         if old.sweeps % _TUNED_EVERY:
             return old
-    typical, by, information = (
-        old.maps if old else maps,
-        base.by_attribute,
-        expand(chain.information),
-    )
+    typical, by = old.maps if old else maps, base.by_attribute
+    information = expand(chain.information)
     linear, whitener = typical[:, 1:], np.linalg.inv(typical[:, 1:])
     root = cholesky(linear.T @ np.tensordot(linear.T, information, 1), np.eye(p), dtype=np.float32)
-    slopes = chain.rough_slope(typical[:, :1] + chain.state.shifts(model.covariates))
+    shifts = chain.state.shifts(model.covariates)
+    slopes = chain.rough_slope(typical[:, :1] + shifts)
     features = np.vstack([ones, solve_both(root, linear.T @ slopes)])
     # The data tell one size from another only above this knee, so below it sizes move in logs.
     sizes, shape = _split(model, typical)
-    sharpness = by @ (information.diagonal().T * (shape[:, 1:] ** 2).sum(axis=1)[:, None])
+    sharpness = by @ (chain.sharpness * (shape[:, 1:] ** 2).sum(axis=1)[:, None])
     knees = (1 + 4 * ((sharpness / by.sum(axis=1)[:, None]) ** 2).sum(axis=1)) ** -0.25
 
     # The units' scores vary as much as the target curves.
-    pull = maps[:, 1:].T @ chain.gradient - standard
-    response = solve_both(root, pull)
-    scores = (whitener.T @ (response - pull))[:, None] * features
-    scores += chain.gradient[:, None] * np.vstack([ones, standard])
-    scores[:, 1:] += (whitener.T @ features[1:])[:, None] * response
+    if quadratic := model.likelihood.quadratic:
+        units = np.arange(model.n_units)
+        _, by_maps, by_sigma = integrated(model, maps, shifts, chain.state.parameters, units)
+        scores = by_maps.transpose(1, 2, 0)
+    else:
+        pull, by_sigma = maps[:, 1:].T @ chain.gradient - standard, 0 * ones
+        response = solve_both(root, pull)
+        scores = (whitener.T @ (response - pull))[:, None] * features
+        scores += chain.gradient[:, None] * np.vstack([ones, standard])
+        scores[:, 1:] += (whitener.T @ features[1:])[:, None] * response
     own_sizes, own_shape = _split(model, maps)
     by_size = by @ np.einsum("abn,ab->an", scores[:, 1:], own_shape[:, 1:])
     scores[:, 1:] *= own_sizes[base.attribute, None, None]
     rows, columns = np.nonzero(np.c_[np.ones(p), np.eye(p) if base.block == 1 else np.tri(p).T])
-    scores = np.vstack([scores[rows, columns], by_size * -np.expm1(-own_sizes / knees)[:, None]])
-    metric = scores @ scores.T
-    if old is not None:
-        metric = old.metric + 3 / (old.sweeps / _TUNED_EVERY + 3) * (metric - old.metric)
+    by_size *= -np.expm1(-own_sizes / knees)[:, None]
+    scores = np.vstack([scores[rows, columns], by_size, by_sigma])
+    dimension = 100 + model.n_units * p * (not quadratic)
+    untuned = Leapfrog(_MOST_STEPS, np.log([dimension**-0.25]), _DURATION * (1 + quadratic))
+    sweeps, steps = (old.sweeps, old.steps) if old else (0, untuned)
+    metric = old.metric if old else ScoreMetric(np.eye(len(scores)))
+    metric.learn(scores, 3 / (sweeps / _TUNED_EVERY + 3))
 
     diagonal, speeds = columns == rows + 1, -np.expm1(-sizes / knees) / sizes
     firmness = base.freedom / (1 + bool(base.shape_strength)) * (1 + diagonal)
     firmness *= (np.linalg.inv(shape[:, 1:]) ** 2).sum(axis=0)[rows]
     by_log = (base.stretch_precision.diagonal() + 0.25) * speeds**2
-    restraint = np.diag(np.append(np.where(columns, firmness, base.mean_sd**-2), by_log))
-    factor = _HASTE * np.linalg.inv(np.linalg.cholesky(metric + restraint)).T
+    restraint = np.diag([*np.where(columns, firmness, base.mean_sd**-2), *by_log, 1])
+    factor = (1 if quadratic else _HASTE) * invert_lower(
+        metric.root(restraint)[None, :, :, 0].copy()
+    )[0].T
     # Each attribute's diagonal of the shape keeps its mean of 1.
     held = np.linalg.qr((by[:, rows] * diagonal @ factor[: len(rows)]).T)[0]
     factor = factor - factor @ held @ held.T
-    untuned = Leapfrog(1, np.log([(model.n_units * p + 100) ** -0.25]))
-    sweeps, steps = (old.sweeps, old.steps) if old else (0, untuned)
-    cells = rows * (p + 1) + columns
-    return JointTuning(
-        typical, whitener, features, root, knees, cells, metric, factor, steps, sweeps
-    )
+    factor[-1] *= by_sigma.any()
+    guide, cells = (whitener, features, root), rows * (p + 1) + columns
+    return JointTuning(typical, *guide, knees, cells, metric, factor, steps, sweeps)
 
 
 @kernel
 def _maps_at(
     white: Floats, origin: Floats, factor: Floats, cells: Ints, attribute: Ints, knees: Floats
-) -> tuple[Floats, Floats]:
-    """The maps and the sizes. The coordinates are the `cells`, and then a softplus of each size."""
+) -> tuple[Floats, Floats, float]:
+    """The maps, the sizes and log sigma's change, from the `cells`, softplus sizes and that."""
     p, values = len(attribute), origin + factor @ white
-    sizes, maps = knees * np.logaddexp(0.0, values[len(cells) :] / knees), np.zeros((p, p + 1))
+    sizes, maps = knees * np.logaddexp(0.0, values[len(cells) : -1] / knees), np.zeros((p, p + 1))
     for at, cell in enumerate(cells):
         a, b = divmod(cell, p + 1)
         maps[a, b] = values[at] * (sizes[attribute[a]] if b else 1.0)
-    return maps, sizes
+    return maps, sizes, values[-1]
 
 
 @kernel
@@ -222,6 +245,7 @@ def _of_units(
 @kernel
 def _of_population(
     by_maps: Floats,
+    by_sigma: float,
     maps: Floats,
     sizes: Floats,
     factor: Floats,
@@ -263,5 +287,5 @@ def _of_population(
         if b:
             by_size[attribute[a]] += slope[at] * shape[b - 1, a]
             slope[at] = slope[at] * sizes[attribute[a]] + by_shape[a, b - 1]
-    slope[len(cells) :] = by_size * speeds
+    slope[len(cells) : -1], slope[-1] = by_size * speeds, by_sigma
     return height, slope @ factor

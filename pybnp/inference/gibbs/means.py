@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from pybnp.core.arrays import Floats, Ints
+from pybnp.core.arrays import Floats
 from pybnp.core.hamiltonian import Point
-from pybnp.core.numerics import cholesky, expand, kernel, solve_both, sum_by_group
+from pybnp.core.numerics import cholesky, expand, solve_both, sum_by_group, summed_inverses
 from pybnp.inference.gibbs.chain import Chain
 from pybnp.model.model import Model
 
@@ -23,7 +23,7 @@ def move_means(model: Model, chain: Chain, precisions: Floats, root: Floats) -> 
     """
     state, count = chain.state, len(chain.state.means)
     base, labels, first = model.base.at(state), state.labels, state.means.T.copy()
-    blocks, whole = expand(precisions).transpose(2, 0, 1), state.roots @ state.roots.swapaxes(1, 2)
+    blocks, whole = expand(precisions).transpose(2, 0, 1), state.precisions
     normals = model.components.own_normals(replace(state, means=0 * state.means), labels)
     shifts = state.shifts(model.covariates)
 
@@ -43,7 +43,7 @@ def move_means(model: Model, chain: Chain, precisions: Floats, root: Floats) -> 
             means, coefficients, *model.likelihood.evaluate(coefficients, state.parameters)
         )
 
-    covariances = expand(_summed_inverses(root, labels, count)).transpose(2, 0, 1)
+    covariances = expand(summed_inverses(root, labels, count)).transpose(2, 0, 1)
     # The roots are rounded, so a little is left of each unit's precision even where it has no data.
     sizes = 1.001 * np.bincount(labels, minlength=count)[:, None, None]
     metric = sizes * blocks - blocks @ covariances @ blocks + base.kappa * whole
@@ -54,35 +54,3 @@ def move_means(model: Model, chain: Chain, precisions: Floats, root: Floats) -> 
     chain.move_units(accepted[labels], *end.byproducts[:3])
     state.means = np.where(accepted, end.position, first).T.copy()
     return np.where(accepted[labels], end.byproducts[3], start.byproducts[3])
-
-
-@kernel
-def _summed_inverses(factor: Floats, group: Ints, n_groups: int) -> Floats:
-    """Each group's sum of inverse(L L'), from `compact` factors L. Returns (p, width, g)."""
-    p, width, n = factor.shape
-    result, inverse, entry = (
-        np.zeros((p, width, n_groups)),
-        np.empty((width, width, n)),
-        np.empty(n),
-    )
-    for block in range(0, p, width):
-        for a in range(width):
-            for b in range(a + 1):
-                entry[:] = 1.0 * (a == b)
-                for c in range(b, a):
-                    for i in range(n):
-                        entry[i] -= factor[block + a, c, i] * inverse[c, b, i]
-                for i in range(n):
-                    inverse[a, b, i] = entry[i] / factor[block + a, a, i]
-        for a in range(width):
-            for b in range(a + 1):
-                entry[:] = 0.0
-                for c in range(a, width):
-                    for i in range(n):
-                        entry[i] += inverse[c, a, i] * inverse[c, b, i]
-                sums = result[block + a, b]
-                for i in range(n):
-                    sums[np.uint64(group[i])] += entry[i]
-                for g in range(n_groups):
-                    result[block + b, a, g] = sums[g]
-    return result

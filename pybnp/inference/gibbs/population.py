@@ -6,7 +6,6 @@ Here every level keeps its place relative to the one above, and the likelihood j
 """
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from pybnp.core.arrays import Floats
 from pybnp.core.hamiltonian import Point
@@ -42,10 +41,7 @@ def move_population(model: Model, chain: Chain) -> None:
         moved = (stretch * upper) @ standard
         coefficients = shift + moved[:, :-1] + shifts
         fit, gradient = known or model.likelihood.evaluate(coefficients, state.parameters)
-        offset, inward = (
-            shift + moved[:, -1:] - base.mean[:, None],
-            model.base.stretch_precision @ logs,
-        )
+        offset, inward = shift + moved[:, -1:] - base.mean[:, None], base.stretch_precision @ logs
         pulls = np.hstack([gradient, -offset / base.mean_sd**2])
         log_prior, by_entry = factor.prior(upper)
         by_entry += stretch * (pulls @ standard.T)
@@ -64,8 +60,9 @@ def move_population(model: Model, chain: Chain) -> None:
         by_log = by @ (chain.gradient * (residuals - centre))
         scores = np.vstack([chain.gradient, by_log, stretched[rows] * standard[columns, :-1]])
         chain.population_metric.learn(scores, chain.adaptation)
-    firmness = np.diag(factor.powers[rows] * (1 + (rows == columns)))
-    restraint = block_diag(np.eye(p) / base.mean_sd**2, model.base.stretch_precision, firmness)
+    firmness = factor.powers[rows] * (1 + (rows == columns))
+    restraint = np.diag(np.concatenate([np.full(p, base.mean_sd**-2), np.zeros(len(by)), firmness]))
+    restraint[p : p + len(by), p : p + len(by)] = base.stretch_precision
     end, accepted = chain.population_steps.propose(
         start, point, chain.population_metric.root(restraint), chain.rng, chain.adaptation
     )
@@ -89,10 +86,8 @@ class _Factor:
         self._state, self._learned = state, bool(model.base.shape_strength)
         self.upper, self.powers = np.eye(model.n_terms), np.zeros(model.n_terms)
         if self._learned:
-            linked, self._sds = (
-                model.base.same_attribute,
-                np.sqrt(model.base.scale.diagonal())[:, None],
-            )
+            linked = model.base.same_attribute
+            self._sds = np.sqrt(model.base.scale.diagonal())[:, None]
             relative = state.attribute_scale / self._sds / self._sds.T
             self.upper = np.flip(cholesky(np.flip(relative)[:, :, None].copy())[:, :, 0])
             sizes = linked.sum(axis=0)

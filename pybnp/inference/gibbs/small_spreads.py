@@ -20,12 +20,8 @@ _FROZEN = 1e300
 
 def _small_terms(model: Model, chain: Chain) -> Bools:
     """Judged on warm-up's averages, so that the choice does not depend on the state."""
-    terms = np.arange(model.n_terms)
-    sharpness = chain.information[terms, terms % chain.information.shape[1]]
     gaps = chain.centre - chain.centre.mean(axis=1, keepdims=True)
-    return (model.base.by_attribute @ (sharpness * gaps**2).sum(axis=1) < _SMALL)[
-        model.base.attribute
-    ]
+    return model.base.same_attribute @ (chain.sharpness * gaps**2).sum(axis=1) < _SMALL
 
 
 def move_small_spreads(model: Model, chain: Chain) -> None:

@@ -34,10 +34,8 @@ def one_segment_start(
     one = kind(replace(default_base(kind, False, p, observed), attributes=model.base.attributes))
     single = replace(model, population=Population(Dirichlet(1), one))
     state = replace(chain.state, **one.first_base(chain.state.means[0]))
-    chain, sweep = (
-        Chain.at(single, state, chain.information, chain.rng),
-        Sweep(single, settled=False),
-    )
+    chain = Chain.at(single, state, chain.information, chain.rng)
+    sweep = Sweep(single, settled=False)
     state.roots = np.linalg.cholesky(one.typical_precision(state))[None]
     for _ in tuning(single, chain, round(effort * _ONE_SEGMENT_SWEEPS)):
         sweep(chain)

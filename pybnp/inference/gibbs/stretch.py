@@ -27,15 +27,11 @@ def carry_stretch(model: Model, chain: Chain) -> None:
     precisions, sizes = roots @ roots.transpose(0, 2, 1), by.sum(axis=1, keepdims=True)
     # The terms of the quadratic forms in the means' prior.
     distances = base.kappa * np.einsum("ka,kab,kb->ab", offsets, precisions, offsets)
-    first, shifts = (
-        model.base.per_attribute(state.log_stretch)[:, None],
-        state.shifts(model.covariates),
-    )
-    means = np.take(state.means.T, state.labels, axis=1) + shifts
+    first = model.base.per_attribute(state.log_stretch)[:, None]
+    means = np.take(state.means.T, state.labels, axis=1) + state.shifts(model.covariates)
     normals = model.components.own_normals(replace(state, means=0 * state.means), state.labels)
-    sharpness = chain.information[np.arange(p), np.arange(p) % chain.information.shape[1]]
     firmness = np.take((state.roots**2).sum(axis=2).T, state.labels, axis=1)
-    rough = (state.coefficients - means, chain.rough_slope(means), sharpness, firmness)
+    rough = (state.coefficients - means, chain.rough_slope(means), chain.sharpness, firmness)
 
     # How log kappa changes with each log stretch, and its power in the prior.
     drag, power = 2 * sizes / p * model.base.learns_kappa, GAMMA_SHAPE + len(roots) * p / 2

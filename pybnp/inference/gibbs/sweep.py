@@ -33,9 +33,9 @@ class Sweep:
         if likelihood.observed is not None:
             self.moves += _for_points(model)
         elif not model.components.has_spread:
-            self.moves += _for_classes(model)
+            self.moves += [*_for_points(model), move_components]
         elif settled and joint.suits(model):
-            self.moves += [_of_units(model), joint.move_jointly]
+            self.moves += [update_units] * (not likelihood.quadratic) + [joint.move_jointly]
             self.moves += [update_effects] * bool(len(model.covariates))
         else:
             self.moves += _for_normals(model)
@@ -54,20 +54,11 @@ def _for_points(model: Model) -> list[Move]:
     return [_draw_labels] * (model.population.n_components > 1) + _conjugate(model)
 
 
-def _for_classes(model: Model) -> list[Move]:
-    return [*_for_points(model), move_components]
-
-
-def _of_units(model: Model) -> Move:
-    if model.population.n_components > 1:
-        return update_mixture
-    return _draw_integrated if model.likelihood.quadratic else update_units
-
-
 def _for_normals(model: Model) -> list[Move]:
     """Units move within the population, and then the population moves with its units."""
     base, several = model.base, model.population.n_components > 1
-    moves: list[Move] = [_of_units(model)]
+    alone = _draw_integrated if model.likelihood.quadratic else update_units
+    moves: list[Move] = [update_mixture if several else alone]
     if not base.stretches:
         return [*moves, *_conjugate(model), move_components]
     moves += [_sometimes(0.5, move_population)] * bool(base.mean_sd)

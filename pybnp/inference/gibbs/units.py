@@ -35,13 +35,8 @@ def update_mixture(model: Model, chain: Chain) -> None:
     for turn in range(max(redraws, 1)):
         precisions, root = _relabel(model, chain)
         log_prior = move_means(model, chain, precisions, root)
-        _jump(
-            model,
-            chain,
-            precisions,
-            root,
-            log_prior if turn else _hamiltonian_step(model, chain, root),
-        )
+        log_prior = log_prior if turn else _hamiltonian_step(model, chain, root)
+        _jump(model, chain, precisions, root, log_prior)
         if redraws or chain.adaptation:
             _redraw(model, chain)
         model.draw_weights(state, chain.rng)
@@ -52,8 +47,7 @@ def _relabel(model: Model, chain: Chain) -> tuple[Floats, Floats]:
     state = chain.state
     if len(state.means) > 1:
         draw_labels(model, state, component_fits(model, state), chain.rng)
-    whole = state.roots @ state.roots.transpose(0, 2, 1)
-    precisions = compact(whole.transpose(1, 2, 0), chain.information.shape[1])
+    precisions = compact(state.precisions.T, chain.information.shape[1])
     # The metric must follow the current precisions: a frozen one makes acceptance swing.
     return precisions, chain.posterior_root(precisions, state.labels)
 
@@ -87,11 +81,8 @@ def _redraw(model: Model, chain: Chain) -> None:
 
 def _hamiltonian_step(model: Model, chain: Chain, metric_root: Floats) -> Floats:
     """One Hamiltonian transition for every unit. Returns its log density in its component."""
-    state = chain.state
-    shifts, normals = (
-        state.shifts(model.covariates),
-        model.components.own_normals(state, state.labels),
-    )
+    state, shifts = chain.state, chain.state.shifts(model.covariates)
+    normals = model.components.own_normals(state, state.labels)
 
     def with_prior(coefficients: Floats, log_likelihood: Floats, gradient: Floats) -> Point:
         log_prior, pull = normals.at(coefficients - shifts)

@@ -152,13 +152,12 @@ def _evaluate(
     p, n_units = coefficients.shape
     width = _WIDTH
     log_likelihood, gradient = np.zeros(n_units), np.zeros((p, n_units))
-    by_slot, own, slopes = np.empty((deepest, width)), np.empty((p, width)), np.empty((p, width))
-    largest, total, lead, product = (
-        np.empty(width),
-        np.empty(width),
-        np.empty(width),
-        np.empty(width),
-    )
+    # A vector that straddles two pages is very slow to store, so the rows start on cache lines.
+    space = np.empty((deepest + 2 * p + 5) * width)
+    skipped = -np.int64(space.ctypes.data) % 64 // 8
+    rows = space[skipped : skipped + len(space) - width].reshape(-1, width)
+    own, slopes, by_slot = rows[:p], rows[p : 2 * p], rows[2 * p : -4]
+    largest, total, lead, product = rows[-4], rows[-3], rows[-2], rows[-1]
     for band in range(len(unit)):
         for a in range(p):
             for t in range(width):
