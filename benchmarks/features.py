@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import chdir
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +29,8 @@ CRM_MEANINGS = {"order": ORDER, "lost": "lost", "as_of": "2024-12-16"}
 PRICES = np.arange(1, 3.01, 0.1).round(1).tolist()
 VARY = {"price": PRICES, "premium": [0, 1], "organic": [0, 1], "promotion": [0, 1]}
 QUESTIONS = [f"Q{task}" for task in range(1, 13)]
+SHOPPERS = replace(data_gen.THREE_MARKET_TYPES, segment_effects={"income": (-0.6, 0, 0.8)})
+MARKETS = {"heterogeneity": bnp.HDP("market", types=True), "segment_covariates": ["income"]}
 Fitter = Callable[..., Any]
 
 
@@ -45,11 +48,8 @@ def write_toml(name: str, keys: dict[str, Any], sections: dict[str, dict[str, An
 
 
 def choices(n: int, fitted: Fitter) -> None:
-    effects = {"income": (-0.6, 0, 0.8)}
-    population = replace(data_gen.THREE_MARKET_TYPES, segment_effects=effects)
-    sim = data_gen.choice_panel(n, population=population, seed=1)
-    options = {"heterogeneity": bnp.HDP("market", types=True), "segment_covariates": ["income"]}
-    fit = fitted(bnp.fit_choice, sim.data, **sim.arguments | options)
+    sim = data_gen.choice_panel(n, population=SHOPPERS, seed=1)
+    fit = fitted(bnp.fit_choice, sim.data, **sim.arguments | MARKETS)
     people = sim.data.groupby("household", as_index=False)["income"].first()
     weights = people[["household"]].assign(weight=1 + people["household"] % 3)
     products = sim.data.head(4)[["item", *VARY]].assign(product=[*"ABCD"], price=2.0)
@@ -310,21 +310,26 @@ def reading(options: argparse.Namespace) -> None:
 
 def predicting(options: argparse.Namespace) -> None:
     """A million rows of units that the fit has not met."""
-    panels = {
-        "choice": data_gen.choice_panel,
-        "regression": data_gen.regression_panel,
-        "probit": data_gen.probit_panel,
-        "tobit": data_gen.tobit_panel,
-        "counts": data_gen.count_panel,
+    cases: dict[str, tuple[Fitter, Callable[..., Any], dict[str, Any]]] = {
+        "Logit": (bnp.fit_choice, data_gen.choice_panel, {}),
+        "Logit with markets and a segment covariate": (
+            bnp.fit_choice,
+            partial(data_gen.choice_panel, population=SHOPPERS),
+            MARKETS,
+        ),
+        "Regression": (bnp.fit_regression, data_gen.regression_panel, {}),
+        "Probit": (bnp.fit_probit, data_gen.probit_panel, {}),
+        "Tobit": (bnp.fit_tobit, data_gen.tobit_panel, {}),
+        "Counts": (bnp.fit_counts, data_gen.count_panel, {}),
     }
-    for model in filter(re.compile(options.only).search, panels):
-        sim = panels[model](100, seed=1)
-        sampling = SAMPLING | {"chains": 1, "draws": options.draws, "seed": 1}
-        fit = getattr(bnp, f"fit_{model}")(sim.data, **sim.arguments, **sampling)
+    for name in filter(re.compile(options.only).search, cases):
+        function, generate, more = cases[name]
+        sim, sampling = generate(200, seed=1), {"chains": 1, "draws": options.draws, "seed": 1}
+        fit = function(sim.data, **sim.arguments | more | SAMPLING | sampling)
         fit.predict(sim.data.head(4))
-        rows = panels[model](-(-100 * 10**6 // len(sim.data)), seed=2).data
-        rows[sim.arguments["unit"]] += 100
-        print(f"| {model} | {timed(fit.predict, rows)[1]:.1f} |", flush=True)
+        rows = generate(-(-200 * 10**6 // len(sim.data)), seed=2).data
+        rows[sim.arguments["unit"]] += 200
+        print(f"| {name} | {timed(fit.predict, rows)[1]:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
+import pyarrow.csv as arrow_csv
 
 from pybnp.core.arrays import Ints
 from pybnp.core.errors import DataError
@@ -68,12 +68,8 @@ def text_grid(text: bytes, source: str, needed: list[str], wanted: list[str]) ->
     if cells is None:
         # Blank lines stand in for the title and header, so that pandas' errors count lines rightly.
         padded, names = io.BytesIO(b"\n" * line + body), range(width + 1)
-        how: dict[str, Any] = {
-            "na_filter": False,
-            "skip_blank_lines": False,
-            "skipinitialspace": True,
-        }
-        frame = pd.read_csv(padded, sep=separator, names=names, dtype=object, **how)
+        how: dict[str, Any] = {"na_filter": False, "skip_blank_lines": False, "dtype": object}
+        frame = pd.read_csv(padded, sep=separator, names=names, skipinitialspace=True, **how)
         cells = pa.Table.from_pandas(frame[line:].astype("string"), preserve_index=False)
     titles = itertools.chain(spelt_as_asked(header, wanted), itertools.repeat(""))
     columns = list(map(Column, titles, cells.columns))
@@ -90,23 +86,19 @@ def text_grid(text: bytes, source: str, needed: list[str], wanted: list[str]) ->
 def _even_rows(body: memoryview, separator: str, width: int, quoted: bool) -> pa.Table | None:
     """The cells by Arrow's parser, which is several times as fast as pandas' but less forgiving."""
     names = list(map(str, range(width)))
+    reading = arrow_csv.ReadOptions(column_names=names, use_threads=False)
+    parsing = arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=quoted)
+    texts = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, "large_string"))
+    parsing.ignore_empty_lines = texts.check_utf8 = False
     try:
-        cells = pyarrow.csv.read_csv(
-            pa.py_buffer(body),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False
-            ),
-            pyarrow.csv.ConvertOptions(
-                check_utf8=False, column_types=dict.fromkeys(names, "large_string")
-            ),
-        )
+        cells = arrow_csv.read_csv(pa.py_buffer(body), reading, parsing, texts)
     except pa.ArrowInvalid:
         return None
     # It takes a quote after a space as text, and lets the file end within quotes.
     spaced = quoted and any(pc.any(pc.starts_with(own, " ")).as_py() for own in cells.columns)
     if spaced or cells.columns[-1][-1].as_py().endswith("\n"):
         return None
+    # A `Grid` of text has a column past the header's, here an empty one.
     return cells.append_column("spilled", pa.repeat("", len(cells)))
 
 

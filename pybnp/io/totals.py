@@ -54,7 +54,7 @@ def find_totals(
             break
     body = np.ones(count, dtype=bool)
     body[found] = False
-    if 0 in words and sums_up(numbers, 0, body[:end], labelled=True, first=True):
+    if 0 in words and sums_up(numbers, 0, np.append(False, body[1:end]), True, first=True):
         found, body[0] = [0, *found], False
     for at in range(min(end, count - 1), count):
         if body[at] and sums_up(numbers, at, body[:at], at in words):
@@ -66,11 +66,9 @@ def sums_up(
     numbers: Sequence[Floats], row: int, others: Any, labelled: bool, first: bool = False
 ) -> bool:
     """Whether a row stands for `others`, a mask of the top rows. With no label, it takes more."""
-    kept = np.flatnonzero(others)[int(first and others[:1].any()) :]
-    if (size := len(kept)) < 2:
+    if (size := int(others.sum())) < 2:
         return False
-    # A slice copies nothing.
-    own = slice(kept[0], kept[-1] + 1) if kept[-1] - kept[0] < size else kept
+    own = slice(size) if size == len(others) else np.flatnonzero(others)  # A slice copies nothing.
     sums, means, beyond, filled = _matches(numbers, row, own)
     if not labelled:
         return 2 * sums > filled and size >= (4 if sums > 1 else 10)

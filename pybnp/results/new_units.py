@@ -28,7 +28,7 @@ from pybnp.tables.units import Units
 NEW_MARKET, NO_MARKET = -2, -1
 # A new unit's coefficients vary far more than a known one's, so their average takes more draws.
 _NEW_UNIT_DRAWS = 4000
-# These many quasi-random ones are about as exact.
+# This many quasi-random ones are about as exact.
 _SOBOL_DRAWS = 1024
 _WARMUP_SWEEPS, _SWEEPS_PER_DRAW = 150, 3
 
@@ -153,10 +153,8 @@ class UnitSource:
         known, updated = self.fitted >= 0, self.in_history >= 0
         source = np.select([known, updated], [0, 1], 2)
         own = np.where(known | updated, np.arange(len(known)), 0)
-        described = pd.DataFrame(
-            np.vstack([source, own, self.market, self.tilting, self.covariates]).T
-        )
-        return described.groupby(list(described)).ngroup().to_numpy()
+        traits = np.vstack([source, own, self.market, self.tilting, self.covariates])
+        return pd.DataFrame(traits.T).groupby(list(range(len(traits)))).ngroup().to_numpy()
 
     def __len__(self) -> int:
         count, varies = len(self.posterior.draws), not self.posterior.population.pooled
@@ -190,23 +188,21 @@ class UnitSource:
         histories = self.history.states(posterior) if self.history else repeat(None)
         noise = self._noise(own_sigmas := UNIT_SCORES in posterior.draws.parameters)
         # Sobol points cover the components evenly if those are lined up along the units' main axis.
-        axis = np.linalg.eigh(np.atleast_2d(np.cov(posterior.draws[0].coefficients, ddof=0)))[1]
+        spread = np.atleast_2d(np.cov(posterior.draws[0].coefficients, ddof=0))
+        axis = np.linalg.eigh(spread)[1][:, -1] if self.brief else np.zeros(len(spread))
         simulate = posterior.population.components.simulate
         repeats = np.diff(np.arange(count + 1) * len(self) // count)
         for state, earlier, times in zip(posterior.draws, histories, repeats, strict=False):
             sources = [(state, known), *([(earlier, updated)] if earlier else [])]
             given = [own.coefficients[:, at] for own, at in sources]
             scores = [own.parameters[UNIT_SCORES][at] for own, at in sources if own_sigmas]
-            order, drawn = (
-                np.argsort(state.means @ axis[:, -1] * self.brief, stable=True),
-                given[0][:, :0],
-            )
+            order, drawn = np.argsort(axis @ state.means.T, stable=True), given[0][:, :0]
             if len(new):
                 weights = np.exp(unit_log_weights(posterior, state, market, tilting))[order]
             for uniform, normals in islice(noise, times):
                 if len(new):
                     members = simulate(
-                        state, order, np.repeat(normals[: len(axis), None], len(order), 1)
+                        state, order, np.tile(normals[: len(axis), None], len(order))
                     )
                     drawn = members.take(pick(weights, np.full(len(new), uniform)), axis=1)
                     drawn = np.clip(drawn + state.shifts(traits), *limits)
