@@ -32,13 +32,15 @@ from pybnp.tables.units import Units
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MANY_ROWS, _MOST_CORES = 50_000, 8
+_MOST_CORES = 8
 
 
 class PredictiveFit(Fit):
     """A subclass says how its kind of table becomes a likelihood; the rest is the same for all."""
 
     offers: ClassVar[type[Offers]] = Offers
+    many_rows: ClassVar[int] = 50_000
+    """A longer table is predicted by quicker means."""
     unit_codes: ClassVar[str] = "row_unit"
     """The field of its table that says whose each observation is."""
     kinds: ClassVar[dict[str, str]] = {"mean": "expected"}
@@ -220,7 +222,7 @@ class PredictiveFit(Fit):
             table = replace(table, units=table.units.take(np.flatnonzero(opens)), **codes)
         quantity, bounded = self._quantity(table, kind), kind in self.exponential_kinds
         source = self.unit_source(table.units, history, unit_covariates)
-        source = replace(source, brief=len(table.index) > _MANY_ROWS)
+        source = replace(source, brief=len(table.index) > self.many_rows)
         draws = source.bounded() if bounded else iter(source)
         cores = min(loky.cpu_count(), _MOST_CORES) if source.brief else 1
         with using_cores(cores):

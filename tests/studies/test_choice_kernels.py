@@ -53,6 +53,13 @@ def test_a_sign_holds_in_every_draw_and_for_new_units(kernel, request):
     assert high <= plain
 
 
+def test_a_long_table_is_simulated_to_the_integrated_answer(probit, monkeypatch):
+    rows = SIM.data.query("respondent <= 3")
+    integrated = probit.predict(rows)["mean"]
+    monkeypatch.setattr(type(probit), "many_rows", 10)
+    assert 0 < (probit.predict(rows)["mean"] - integrated).abs().max() < 0.005
+
+
 def test_predictions_average_scipys_probability_over_the_draws(probit):
     chances = []
     for state, sigma in zip(probit.posterior.draws, probit._covariances(), strict=True):

@@ -38,7 +38,7 @@ def closed_form(fit, rows):
 @pytest.mark.parametrize("many_rows", [10, 10**6])
 def test_new_units_match_the_closed_form_in_short_and_long_tables(study, many_rows, monkeypatch):
     fit, data = study
-    monkeypatch.setattr(predictive, "_MANY_ROWS", many_rows)
+    monkeypatch.setattr(predictive.PredictiveFit, "many_rows", many_rows)
     # Runs of alike units are predicted as one.
     rows = data.iloc[::4].assign(unit=1000 + np.arange(400))
     errors = fit.predict(rows)["mean"] - closed_form(fit, rows)
@@ -57,7 +57,7 @@ def test_a_unit_is_predicted_as_it_would_be_alone(study):
 
 def test_the_cores_change_nothing(study, monkeypatch):
     fit, data = study
-    monkeypatch.setattr(predictive, "_MANY_ROWS", 10)
+    monkeypatch.setattr(predictive.PredictiveFit, "many_rows", 10)
     rows, results = data.head(60).assign(unit=np.arange(60) // 20 * 500 + 1), []
     for cores in (1, 3):
         monkeypatch.setattr(predictive.loky, "cpu_count", lambda cores=cores: cores)

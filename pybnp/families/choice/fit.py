@@ -196,9 +196,12 @@ class MultinomialProbitFit(ChoiceFit):
         return with_signs(cls.kernel(table, scale, AugmentedProbit), scale.signs)
 
     def _quantity(self, table: BrandTable, kind: str) -> Callable[[Floats, Parameters], Floats]:
-        """Tasks of every size are integrated, where the simulator simulates."""
+        """Tasks are integrated, except in a long table whose draws each simulate other errors."""
         kernel = self.kernel(table, scale := self.posterior.scale)
-        return lambda free, parameters: kernel.probabilities(held(scale, free), parameters)
+        kernel.largest_exact = 2
+        simulates = len(table.index) > self.many_rows and kernel.errors.n_free
+        chances = kernel.expected if simulates else kernel.probabilities
+        return lambda free, parameters: chances(held(scale, free), parameters)
 
     def error_covariance(self, level: float = 0.95, *, reference: Any = None) -> pd.DataFrame:
         """By pair of brands: `mean`, `sd`, `lower` and `upper` of their errors' covariance.

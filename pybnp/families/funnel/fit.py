@@ -403,6 +403,7 @@ class FunnelFit(PredictiveFit):
         self, table: LeadTable, cells: Cells, history: Data | None, unit_covariates: Data | None
     ) -> Outlook:
         source = self.unit_source(table.units, history, unit_covariates)
+        source = replace(source, brief=len(cells) > self.many_rows)
         return Outlook(table, cells, source, self.landmarks, self.days_later)
 
 

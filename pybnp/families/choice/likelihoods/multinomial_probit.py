@@ -18,9 +18,6 @@ from pybnp.model.parameters import Parameters
 from pybnp.model.rows import Rows
 from pybnp.population.scale import Scale
 
-# `expected` simulates tasks with more alternatives than this.
-_LARGEST_EXACT = 4
-
 
 class MultinomialProbit(Likelihood):
     """Tasks in which the alternative of highest utility, plus its brand's normal error, is chosen.
@@ -31,6 +28,8 @@ class MultinomialProbit(Likelihood):
     """
 
     program = "multinomial_probit"
+    largest_exact = 4
+    """`expected` simulates tasks with more alternatives than this."""
 
     def __init__(
         self,
@@ -61,7 +60,7 @@ class MultinomialProbit(Likelihood):
 
     @cached_property
     def _small_rows(self) -> list[UtilityDifferences]:
-        small = np.repeat(self._sizes <= _LARGEST_EXACT, self._sizes)
+        small = np.repeat(self._sizes <= self.largest_exact, self._sizes)
         return utility_differences(self._task_start, self._brand, np.flatnonzero(small))
 
     def _split(self, parameters: Parameters) -> tuple[Floats, Floats]:
@@ -131,7 +130,7 @@ class MultinomialProbit(Likelihood):
         """`probabilities` for small tasks, and a fast, unbiased simulation for large ones."""
         utilities, split = self._rows.predictors(coefficients, parameters), self._split(parameters)
         chances = np.exp(self._log_chances(self._small_rows, utilities, split))
-        if (large := self._sizes > _LARGEST_EXACT).any():
+        if (large := self._sizes > self.largest_exact).any():
             tasks = np.flatnonzero(large)
             shares = simulated_shares(utilities, self._task_start, tasks, self._brand, *split)
             chances = np.where(np.repeat(large, self._sizes), shares, chances)
