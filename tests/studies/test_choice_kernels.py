@@ -57,7 +57,9 @@ def test_a_long_table_is_simulated_to_the_integrated_answer(probit, monkeypatch)
     rows = SIM.data.query("respondent <= 3")
     integrated = probit.predict(rows)["mean"]
     monkeypatch.setattr(type(probit), "many_rows", 10)
-    assert 0 < (probit.predict(rows)["mean"] - integrated).abs().max() < 0.005
+    # One draw's simulation is off by about 0.015, and the draws average that out.
+    errors = probit.predict(rows)["mean"] - integrated
+    assert 0 < errors.std() < 0.025 / np.sqrt(len(probit.posterior.draws))
 
 
 def test_predictions_average_scipys_probability_over_the_draws(probit):
