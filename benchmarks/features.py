@@ -266,7 +266,7 @@ def features(options: argparse.Namespace) -> None:
                 calls.append(f"{call_seconds(feature):.2f}")
                 commands.append(feature.command and f"{command_seconds(feature.command):.1f}")
         word = feature.command and f"`{feature.command.split()[0]}`"
-        print("", name, *calls, word, *commands, "", sep=" | ", flush=True)
+        print(f"| {' | '.join([name, *calls, word, *commands])} |", flush=True)
 
 
 def reading(options: argparse.Namespace) -> None:
@@ -317,6 +317,7 @@ def predicting(options: argparse.Namespace) -> None:
             partial(data_gen.choice_panel, population=SHOPPERS),
             MARKETS,
         ),
+        "Multinomial probit": (bnp.fit_choice, data_gen.choice_panel, {"kernel": "probit"}),
         "Regression": (bnp.fit_regression, data_gen.regression_panel, {}),
         "Probit": (bnp.fit_probit, data_gen.probit_panel, {}),
         "Tobit": (bnp.fit_tobit, data_gen.tobit_panel, {}),

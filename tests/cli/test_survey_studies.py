@@ -64,6 +64,9 @@ def test_a_maxdiff_study_writes_scores(run, study, tmp_path):
     assert scores["mean"].sum() == pytest.approx(100)
     assert len(pd.read_csv(tmp_path / "out/respondent_scores.csv")) == 12
     assert not (tmp_path / "out/partworths.csv").exists()
+    code, _, errors = run("report", tmp_path / "out", "--out", tmp_path / "again")
+    assert code in (0, 3) and "there is no respondent_fit.csv" in errors
+    assert (tmp_path / "again/scores.csv").exists()
 
 
 def test_a_wide_file_with_a_column_of_weights(run, study):

@@ -114,7 +114,7 @@ class MaxDiffFit(TaskFit):
         return {
             "segment_scores": len(self.segmentation.names) > 1,
             "respondent_scores": self.divisible,
-            "respondent_fit": self.layout.columns.unit is not None,
+            "respondent_fit": self.layout.columns.unit is not None and self.study is not None,
         }.get(name, super().has_table(name))
 
     def _sections(self, options: Options) -> list[Section]:
