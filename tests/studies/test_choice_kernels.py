@@ -53,6 +53,15 @@ def test_a_sign_holds_in_every_draw_and_for_new_units(kernel, request):
     assert high <= plain
 
 
+def test_a_long_table_is_simulated_to_the_integrated_answer(probit, monkeypatch):
+    rows = SIM.data.query("respondent <= 3")
+    integrated = probit.predict(rows)["mean"]
+    monkeypatch.setattr(type(probit), "many_rows", 10)
+    # One draw's simulation is off by about 0.015, and the draws average that out.
+    errors = probit.predict(rows)["mean"] - integrated
+    assert 0 < errors.std() < 0.025 / np.sqrt(len(probit.posterior.draws))
+
+
 def test_predictions_average_scipys_probability_over_the_draws(probit):
     chances = []
     for state, sigma in zip(probit.posterior.draws, probit._covariances(), strict=True):
