@@ -180,7 +180,7 @@ def test_so_do_the_exact_draws_for_a_quadratic_likelihood(n_sweeps):
 
 
 @pytest.mark.parametrize("covariance", ["full", "diagonal"])
-@pytest.mark.parametrize("n_sweeps", [1000, pytest.param(40_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("n_sweeps", [1500, pytest.param(40_000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("settled", [True, False], ids=["joint", "separate"])
 def test_so_do_both_sweeps_of_one_normal(covariance, settled, n_sweeps):
     # Redrawn data would take too long to come back from a Cauchy effect's far tail.
