@@ -207,9 +207,7 @@ model {
   }
 
   for (k in 1 : n_candidates) {
-    if (covariance == 0) {
-      coefficients = class_coefficients(shifts, white_mean[k], unwhitener);
-    }
+    #include blocks/candidate.stan
     vector[n_rows] a = sorted_offset
                        + csr_matrix_times_vector(n_rows, n_units * n_terms, entry_value,
                                                  moves_column, first_entry, to_vector(coefficients));

@@ -156,9 +156,7 @@ model {
     fits = sorted_fits[by_unit];
   } else {
     for (k in 1 : n_candidates) {
-      if (covariance == 0) {
-        coefficients = class_coefficients(shifts, white_mean[k], unwhitener);
-      }
+      #include blocks/candidate.stan
       vector[n_units * n_terms] errors
           = stacked_outcome - csr_matrix_times_vector(n_units * n_terms, n_units * n_terms,
                                                       entry_value, entry_column, first_entry,

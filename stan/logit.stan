@@ -68,9 +68,7 @@ model {
   #include blocks/coefficients.stan
   #include common/offsets.stan
   for (k in 1 : n_candidates) {
-    if (covariance == 0) {
-      coefficients = class_coefficients(shifts, white_mean[k], unwhitener);
-    }
+    #include blocks/candidate.stan
     matrix[n_units, n_terms] held = with_signs(coefficients, term_sign);
     vector[n_rivals] margin = csr_matrix_times_vector(n_rivals, n_units * n_terms, entry_value,
                                                       entry_column, first_entry, to_vector(held));

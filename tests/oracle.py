@@ -81,7 +81,9 @@ def random_model(study, rng):
     n_latent = n if coefficient_role(model) == "sampled" else 0
     unit_root = np.tril(rng.normal(0, 0.1, (n_latent, p, p))) + 0.5 * np.eye(p)
     centre, lead = rng.normal(0, 0.5, (2, n_latent, p))
-    units = UnitMap(centre, lead, rng.random((n_latent, p)), unit_root)
+    # Two give each unit coefficients in every component.
+    apart = bool(n_latent) and (weights.by_type or model.components.diagonal)
+    units = UnitMap(centre, lead, rng.random((n_latent, p)), unit_root, apart)
     shared = model.likelihood.to_stan(model.likelihood.first_parameters())
     if n_latent and not model.components.diagonal:
         whitener = whitener @ np.linalg.qr(rng.normal(size=(p, p)))[0]
@@ -232,7 +234,10 @@ def _effects_prior(model, effects):
 
 
 def _state_at(model, maps, parameters):
-    return next(to_states(model, maps, {name: x[None] for name, x in parameters.items()}))
+    """Its `candidates` are the units' coefficients, in each component or in all."""
+    draws = {name: x[None] for name, x in parameters.items()}
+    state, state.candidates, _ = next(to_states(model, maps, draws))
+    return state
 
 
 def _summed_over_labels(model, state, fits, effects):
@@ -267,9 +272,14 @@ def naive_log_density(model, maps, parameters, unit_terms, shared_prior, integra
         names = ["root_log_diagonal", "root_below"]
         total += jacobian(names, lambda state: _covariances(state)[:, free])
     if coefficient_role(model) == "sampled":
-        total += jacobian(["unit_raw"], lambda state: state.coefficients)
+        # The map is affine, unit by unit, so a step in each raw value gives its derivative.
+        steps = [
+            parameters | {"unit_raw": parameters["unit_raw"] + e} for e in np.eye(model.n_terms)
+        ]
+        slopes = np.array([_state_at(model, maps, step).candidates for step in steps])
+        log_jacobians = np.linalg.slogdet((slopes - state.candidates).transpose(1, 3, 0, 2))[1]
     fits = []
-    for mean, sigma in zip(state.means, _covariances(state), strict=True):
+    for k, (mean, sigma) in enumerate(zip(state.means, _covariances(state), strict=True)):
         total += _component_prior(base, kind, mean, sigma)
         centres = mean + model.covariates.T @ state.effects
         if not model.components.has_spread:
@@ -277,8 +287,12 @@ def naive_log_density(model, maps, parameters, unit_terms, shared_prior, integra
         elif coefficient_role(model) == "summed out":
             fits.append(integrated(centres, sigma, state.parameters))
         else:
-            own = stats.multivariate_normal(cov=sigma).logpdf(state.coefficients.T - centres)
-            fits.append(own + unit_terms(state.coefficients.T, state.parameters))
+            coefficients, own = state.coefficients.T, 0.0
+            if coefficient_role(model) == "sampled":
+                k *= maps.units.by_component
+                coefficients, own = state.candidates[k].T, log_jacobians[k]
+            own = own + stats.multivariate_normal(cov=sigma).logpdf(coefficients - centres)
+            fits.append(own + unit_terms(coefficients, state.parameters))
     total += stats.norm.logpdf(parameters["segment_effects"]).sum()
     return total + _summed_over_labels(model, state, np.array(fits), parameters["segment_effects"])
 

@@ -42,6 +42,8 @@ matrix<lower=0>[3, 2] concentration_prior;
 matrix[n_terms, n_terms] whitener;
 // The power of each term's stretch that a mixture's means are measured in, if units are sampled.
 vector[size(attribute)] mean_power;
+// 1 to map a unit's raw values to coefficients in each component, or 0 to map them once.
+array[n_components > 1] int<lower=0, upper=1> units_by_component;
 // What reparameterization/units.stan needs of each unit. All but the centre are whitened.
 matrix[coefficient_role == 0 ? n_units : 0, n_terms] unit_centre;
 matrix[rows(unit_centre), n_terms] unit_lead;

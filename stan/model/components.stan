@@ -1,6 +1,6 @@
 // Each component's normal-inverse-Wishart prior, and each unit's log density under each component.
 // Reads: white_means, root_log_diagonal, root_below, term_log_stretch, stretch_map, map_log_volume,
-//        shifts, coefficients, fits, kappa, centre.
+//        shifts, coefficients, candidates, log_jacobians, fits, kappa, centre.
 // Declares:
 //   by_component  (units, components) those log densities
 //
@@ -54,22 +54,37 @@ if (coefficient_role == 2) {
   by_component = fits;
 } else {
   matrix[n_terms, n_terms] to_standard = whitener * stretch_map;
-  matrix[n_units, n_terms] residuals = coefficients - shifts;
-  residuals = residuals * to_standard;
-  matrix[n_units, n_components] quadratics;
-  if (n_below == 0) {
-    matrix[n_units, n_terms] squares = square(residuals);
-    quadratics = squares * half_precisions;
-  } else {
+  matrix[n_units, n_components] varying;
+  if (n_candidates > 1) {
     for (k in 1 : n_components) {
-      matrix[n_terms, n_terms] lower_root = roots[k];
-      matrix[n_units, n_terms] standard = residuals * lower_root;
-      quadratics[ : , k] = square(standard) * minus_halves;
+      matrix[n_terms, n_terms] to_own = to_standard * roots[k];
+      vector[n_terms] pull = pulls[ : , k];
+      pull = to_standard * pull;
+      matrix[n_units, n_terms] residuals = candidates[k] - shifts;
+      matrix[n_units, n_terms] standard = residuals * to_own;
+      vector[n_units] linear_part = residuals * pull;
+      varying[ : , k] = square(standard) * minus_halves + linear_part;
     }
+    varying = varying + fits + log_jacobians;
+  } else {
+    matrix[n_units, n_terms] residuals = coefficients - shifts;
+    residuals = residuals * to_standard;
+    if (n_below == 0) {
+      matrix[n_units, n_terms] squares = square(residuals);
+      varying = squares * half_precisions;
+    } else {
+      for (k in 1 : n_components) {
+        matrix[n_terms, n_terms] lower_root = roots[k];
+        matrix[n_units, n_terms] standard = residuals * lower_root;
+        varying[ : , k] = square(standard) * minus_halves;
+      }
+    }
+    matrix[n_units, n_components] linear = residuals * pulls;
+    varying = varying + linear;
+    target += sum(fits) + sum(log_jacobians);
   }
+  // Adding a zero lets the compiler store the constants as it stores the rest.
   matrix[1, n_components] no_shift = no_covariates * white_effects * rep_matrix(0, n_terms, n_components);
   matrix[1, n_components] constant_row = no_shift + constants;
-  matrix[n_units, n_components] linear = residuals * pulls;
-  by_component = quadratics + linear + unit_ones * constant_row;
-  target += sum(fits);
+  by_component = varying + unit_ones * constant_row;
 }

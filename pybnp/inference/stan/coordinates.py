@@ -84,7 +84,9 @@ class Coordinates:
             fields["base_kappa"] = base.kappa * np.exp(draws["log_kappa"][:, 0])
         if base.shape_strength:
             outer = _factor(draws["scale_log_diagonal"], draws["scale_below"], below(model, False))
-            inner = _factor(draws["attribute_log_diagonal"], draws["attribute_below"], below(model, True))
+            inner = _factor(
+                draws["attribute_log_diagonal"], draws["attribute_below"], below(model, True)
+            )
             outer, inner = outer @ unwhitener / np.exp(self.log_stretch), np.linalg.inv(inner)
             fields["base_scale"] = base.scale_weight * outer.swapaxes(1, 2) @ outer
             fields["attribute_scale"] = _sizes(model) * (inner.swapaxes(1, 2) @ inner)
@@ -96,16 +98,17 @@ class Coordinates:
         return fields | {"roots": np.repeat(root[:, None], count, axis=1)}
 
     def averages(self, model: Model, draws: Parameters, weights: Floats) -> tuple[Floats, Floats]:
-        """The whitened mean and precision's lower factor of an average component, by draw."""
+        """The whitened mean and precision's lower factor under each of (draw, c, k) weights."""
         mean, log_diagonal, lower = (
-            np.einsum("dk,dka->da", weights, values)
+            weights @ values
             for values in (
                 self._gaps(model, draws),
                 draws["root_log_diagonal"],
                 draws["root_below"],
             )
         )
-        root = self._to_roots(model, draws) @ _factor(log_diagonal, lower, model.components.below)
+        own = _factor(log_diagonal, lower, model.components.below)
+        root = self._to_roots(model, draws)[:, None] @ own
         return mean @ self.whitener, _triangular(self.unwhitener @ root)
 
     def shape_factors(self, model: Model, state: State) -> tuple[Floats, Floats]:

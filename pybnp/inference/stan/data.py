@@ -1,6 +1,6 @@
 """A model as the Stan programs' data, and the changes of variables that precondition it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -94,6 +94,16 @@ def _mean_power(model: Model, pilot: Draws, weights: Floats, means: Floats) -> F
     return (covariance / (logs.var(axis=0) + _STEADY_STRETCH)).clip(0, 1)
 
 
+def _must_cross(model: Model, torn: Floats, curvature: Floats) -> bool:
+    """Whether units are torn between components too far apart for them to cross in good time."""
+    import os
+
+    distances = (torn * curvature.diagonal(axis1=1, axis2=2)).max(axis=1)
+    if os.environ.get("V"):
+        print("torn", np.quantile(distances, [0.5, 0.75, 0.9, 0.99]), distances.mean())
+    return model.population.n_components > 1 and bool(int(os.environ.get("BY", 0)))
+
+
 def _fitted_units(
     model: Model, axes: Coordinates, pilot: Draws, information: Floats, means: Floats
 ) -> tuple[UnitMap, Information]:
@@ -101,12 +111,15 @@ def _fitted_units(
     states, arrays, unwhitener = [pilot[draw] for draw in taken], pilot.arrays, axes.unwhitener
     rows = [population_parameters(model, axes, state) for state in states]
     draws = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-    followed = list(Followed.each(model, axes, draws))
-    own = sum(arrays["means"][draw, arrays["labels"][draw]] - means[draw] for draw in taken)
-    centre = axes.origin + (1 - axes.mean_power) * own / len(taken)
+    own = np.array([arrays["means"][draw, arrays["labels"][draw]] - means[draw] for draw in taken])
     curvature = unwhitener @ information @ unwhitener.T + np.eye(model.n_terms)
-    coefficients = arrays["coefficients"][taken]
-    units = UnitMap.from_pilot(centre, curvature, axes.whitener, coefficients, followed)
+    torn, centre = (own @ axes.whitener).var(axis=0), (1 - axes.mean_power) * own.mean(axis=0)
+    if apart := _must_cross(model, torn, curvature):
+        torn, centre = 0 * torn, 0 * centre
+    every = zip(Followed.each(model, axes, draws, apart), states, strict=True)
+    followed = [at.at(state.labels) for at, state in every]
+    fitted = (curvature, torn, axes.whitener, arrays["coefficients"][taken], followed)
+    units = replace(UnitMap.from_pilot(axes.origin + centre, *fitted), by_component=apart)
     squares, by_attribute = [], model.base.same_attribute
     for draw in np.linspace(0, len(taken) - 1, _SCORED_DRAWS).astype(int):
         mean, factor, stretch = units.scores(model, states[draw], followed[draw], axes.whitener)
@@ -135,6 +148,7 @@ def stan_data(model: Model, maps: Preconditioner) -> dict[str, Any]:
         **model.components.stan_data(axes.origin, axes.log_stretch, pooled),
         "whitener": axes.whitener,
         "mean_power": [] if pooled else axes.mean_power,
+        "units_by_component": [int(maps.units.by_component)] * (model.population.n_components > 1),
         "unit_centre": maps.units.centre,
         "unit_lead": maps.units.offset,
         "unit_give": maps.units.shrinkage,

@@ -33,9 +33,10 @@ def inverse_metric(model: Model, maps: Preconditioner, state: State) -> Floats:
     weights = np.maximum(state.overall_weights(model.market_sizes), 1 / count)
     sizes, spreads = n * weights, count * model.components.has_spread
     # Sampled units follow a component only as far as it moves the average of them all.
-    shares = weights[:spreads, None, None] if sampled else 1.0
+    averaged = sampled and not maps.units.by_component
+    shares = weights[:spreads, None, None] if averaged else 1.0
     roots = sizes[:spreads, None, None] * (1 - shares * (1 - told.covariance)) + base.nu
-    means = sizes[:, None] * (1.0 if means_follow(model) else told.mean)
+    means = sizes[:, None] * (1.0 if averaged and count > 1 else told.mean)
     effects = 2 * ((maps.axes.unwhitener / model.base.effect_sd) ** 2).sum(axis=1)
     variances: dict[str, Any] = {
         "unit_raw": 1.0,

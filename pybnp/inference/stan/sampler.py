@@ -25,7 +25,7 @@ from pybnp.inference.recording import Batch, Recorder, Thinning, thinning_for
 from pybnp.inference.stan.coordinates import coefficient_role
 from pybnp.inference.stan.data import Preconditioner, stan_data
 from pybnp.inference.stan.metric import inverse_metric
-from pybnp.inference.stan.parameters import Parameters, to_parameters, to_states
+from pybnp.inference.stan.parameters import Parameters, drawn_states, to_parameters
 from pybnp.inference.verdict import MAX_DIVERGENT_SHARE
 from pybnp.model.model import Model, State
 
@@ -179,10 +179,8 @@ class StanSampler:
                 chunk["n_leapfrog__"] = np.full_like(chunk["lp__"], steps)
                 # The chance underflows at an energy error of 745. NUTS flags one of 1,000.
                 chunk["divergent__"] = (chunk["accept_stat__"] == 0).astype(float)
-            for draw, state in enumerate(to_states(model, self.maps, chunk)):
+            for draw, state in enumerate(drawn_states(model, self.maps, chunk, chain.rng)):
                 figures = {ours: float(chunk[theirs][draw]) for theirs, ours in FIGURES.items()}
-                values = {name: chunk[name][draw] for name in shapes}
-                model.likelihood.draw_summed_out(model, state, values, chain.rng)
                 log_likelihood, _ = model.likelihood.evaluate(state.coefficients, state.parameters)
                 recorder.add(state, log_likelihood, **figures)
         batch = recorder.batch()
