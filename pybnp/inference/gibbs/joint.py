@@ -167,9 +167,8 @@ def _tuned(model: Model, chain: Chain, maps: Floats, standard: Floats) -> JointT
     firmness *= (np.linalg.inv(shape[:, 1:]) ** 2).sum(axis=0)[rows]
     by_log = (base.stretch_precision.diagonal() + 0.25) * speeds**2
     restraint = np.diag([*np.where(columns, firmness, base.mean_sd**-2), *by_log, 1])
-    factor = (1 if quadratic else _HASTE) * invert_lower(
-        metric.root(restraint)[None, :, :, 0].copy()
-    )[0].T
+    factor = invert_lower(metric.root(restraint)[None, :, :, 0].copy())[0].T
+    factor *= 1 if quadratic else _HASTE
     # Each attribute's diagonal of the shape keeps its mean of 1.
     held = np.linalg.qr((by[:, rows] * diagonal @ factor[: len(rows)]).T)[0]
     factor = factor - factor @ held @ held.T
@@ -182,7 +181,10 @@ def _tuned(model: Model, chain: Chain, maps: Floats, standard: Floats) -> JointT
 def _maps_at(
     white: Floats, origin: Floats, factor: Floats, cells: Ints, attribute: Ints, knees: Floats
 ) -> tuple[Floats, Floats, float]:
-    """The maps, the sizes and log sigma's change, from the `cells`, softplus sizes and that."""
+    """The maps, the sizes and the change in log sigma.
+
+    The coordinates are the `cells` of [mu, shape], each size's inverse softplus, and that change.
+    """
     p, values = len(attribute), origin + factor @ white
     sizes, maps = knees * np.logaddexp(0.0, values[len(cells) : -1] / knees), np.zeros((p, p + 1))
     for at, cell in enumerate(cells):
