@@ -61,6 +61,7 @@ def _public_choice(name: str, mixture: bool, folder: Path) -> Case:
         ),
         "margarine": ("chosen ~ item + price", "household", "trip", "item"),
         "electricity": ("choice ~ pf + cl + loc + wk + tod + seas", "id", "chid", "alt"),
+        "yogurt": ("choice ~ brand + price + feat", "id", "obsID", "alt"),
     }[name]
     arguments = {"formula": formula, "unit": unit, "task": task, "alternative": alternative}
     return _choice(pd.read_csv(folder / f"choice/{name}.csv"), arguments, mixture)
@@ -69,6 +70,20 @@ def _public_choice(name: str, mixture: bool, folder: Path) -> Case:
 def _simulated_choice(generate: Callable[..., Any], folder: Path) -> Case:
     simulation = generate(seed=11)
     return _choice(simulation.data, simulation.arguments, mixture=True)
+
+
+def _normal_panel(folder: Path) -> Case:
+    simulation = bnp.data_gen.choice_panel(population=bnp.data_gen.ONE_NORMAL, seed=11)
+    return _choice(simulation.data, simulation.arguments, mixture=False)
+
+
+def _market_types(folder: Path) -> Case:
+    """The README's example. No peer fits it."""
+    simulation = bnp.data_gen.choice_panel(720, population=bnp.data_gen.THREE_MARKET_TYPES, seed=1)
+    case = _choice(simulation.data, simulation.arguments, mixture=True)
+    return replace(
+        case, arguments=case.arguments | {"heterogeneity": bnp.HDP("market", types=True)}
+    )
 
 
 def _cheese(folder: Path) -> Case:
@@ -119,6 +134,11 @@ CASES: dict[str, Callable[[Path], Case]] = {
     "margarine-normal": partial(_public_choice, "margarine", False),
     "margarine-dp": partial(_public_choice, "margarine", True),
     "electricity-dp": partial(_public_choice, "electricity", True),
+    "electricity-normal": partial(_public_choice, "electricity", False),
+    "yogurt-normal": partial(_public_choice, "yogurt", False),
+    "yogurt-dp": partial(_public_choice, "yogurt", True),
+    "panel-normal": _normal_panel,
+    "market-types": _market_types,
     "thesis-logit-dp": partial(_simulated_choice, bnp.data_gen.thesis_logit),
     "cheese-dp": _cheese,
     "thesis-density-dp": _thesis_density,

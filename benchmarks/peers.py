@@ -1,4 +1,4 @@
-"""Runs bayesm and MCMCpack through peer.R, one chain on each core."""
+"""Runs bayesm and MCMCpack through peer.R, and NumPyro, with one chain on each core."""
 
 import argparse
 import os
@@ -66,3 +66,14 @@ def run_peer(
 
         seconds, draws, densities = zip(*threads.map(chain, range(chains)), strict=True)
     return PeerRun(max(seconds), np.array(draws), np.log(np.mean(densities, axis=0)))
+
+
+def run_numpyro(python: str, table: pd.DataFrame, draws: int, seed: int) -> PeerRun:
+    """The time is that of compiling and of both chains, after 500 iterations of warm-up."""
+    with tempfile.TemporaryDirectory() as name:
+        source, out = Path(name, "table.csv"), Path(name, "out.npz")
+        table.to_csv(source, index=False)
+        script = Path(__file__).with_name("peer_numpyro.py")
+        subprocess.run([python, script, source, str(draws), str(seed), out], check=True)
+        with np.load(out) as saved:
+            return PeerRun(float(saved["seconds"]), saved["draws"], saved["log_scores"])

@@ -7,14 +7,12 @@ import warnings
 import numpy as np
 import pandas as pd
 from cases import CASES, Case
-from peers import command_line, run_peer
+from peers import command_line, run_numpyro, run_peer
 
 import pybnp as bnp
 from pybnp import cmdstan
 from pybnp.core import arviz_bridge
 from pybnp.inference.sampling import likely_program
-from pybnp.inference.stan.sampler import draw_cost
-from pybnp.inference.stan.tabulated import may_tabulate
 
 
 def figures(
@@ -48,7 +46,8 @@ def main() -> None:
     parser = command_line(__doc__, CASES)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--gibbs-draws", type=int, default=3000)
-    parser.add_argument("--stan-draws", type=int, default=500, help="halved for long trajectories")
+    parser.add_argument("--stan-draws", type=int, default=1000)
+    parser.add_argument("--numpyro", help="a Python with NumPyro, which is then the peer")
     options = parser.parse_args()
     warnings.simplefilter("ignore", bnp.ConvergenceWarning)
     lengths = {"gibbs": options.gibbs_draws, "stan": options.stan_draws}
@@ -60,12 +59,15 @@ def main() -> None:
         model, own = study.model(), {engine: case.longer * n for engine, n in lengths.items()}
         if "stan" in lengths:
             cmdstan.executable(likely_program(model))
-            own["stan"] //= 1 if may_tabulate(model) else draw_cost(model)
         ours(case, "gibbs", 8, 0)
         for seed in options.seeds:
-            peer = run_peer(options.rscript, case.peer, case.peer_table(), case.peer_sweeps, seed)
+            table, sampler = case.peer_table(), "NumPyro" if options.numpyro else case.peer
+            if options.numpyro:
+                peer = run_numpyro(options.numpyro, table, 1000, seed)
+            else:
+                peer = run_peer(options.rscript, sampler, table, case.peer_sweeps, seed)
             theirs = peer.log_scores[case.peer_order()]
-            rows.append({"sampler": case.peer} | figures(peer.seconds, peer.draws, theirs, theirs))
+            rows.append({"sampler": sampler} | figures(peer.seconds, peer.draws, theirs, theirs))
             for engine, draws in own.items():
                 run = ours(case, engine, draws, seed)
                 rows.append({"sampler": engine} | figures(*run, theirs))

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pybnp.fit.handover import Start
-from pybnp.inference.stan.sampler import DURATION, MAX_STEPS, TUNING
+from pybnp.inference.stan.sampler import MAX_STEPS, TUNING
 
 
 def run_script(start: Start, cmdstan: Path | None) -> str:
@@ -26,7 +26,7 @@ def run_script(start: Start, cmdstan: Path | None) -> str:
         "CHAINS": shlex.quote(" ".join(start.arguments)),
         "TUNING": shlex.quote(" ".join(start.tuning)),
         "SUFFIX": TUNING,
-        "DURATION": repr(DURATION),
+        "DURATION": repr(start.duration),
         "STEPS": str(MAX_STEPS),
         "DRAWS": str(int(start.draws)),
         "CMDSTAN": shlex.quote(str(cmdstan or "")),

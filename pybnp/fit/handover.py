@@ -17,7 +17,7 @@ from pybnp.inference.sampling import Job, find_origin, finish, run_pilot, stan_r
 from pybnp.inference.settings import Settings
 from pybnp.inference.stan.data import Preconditioner, stan_data
 from pybnp.inference.stan.parameters import Parameters
-from pybnp.inference.stan.sampler import TUNING, StanChain, StanSampler, draw_cost, uses_static_hmc
+from pybnp.inference.stan.sampler import TUNING, StanChain, StanSampler, uses_static_hmc
 from pybnp.inference.stan.tabulated import Tabulated
 from pybnp.inference.workers import workers
 from pybnp.population.population import Population
@@ -43,6 +43,8 @@ class Start:
     draws: int
     tuning: dict[str, list[str]] = field(default_factory=dict)
     """The runs, if any, that must first find each chain's step size."""
+    duration: float = 0.0
+    """Of the trajectories that follow those runs."""
 
 
 class Pending(Protocol):
@@ -63,6 +65,7 @@ class PendingMixture:
     maps: Preconditioner
     parameters: Parameters  # any chain's, for their shapes
     grid: tuple[Floats, Floats] | None  # the nodes and widths of a tabulated likelihood
+    duration: float
 
     @classmethod
     def start(
@@ -77,7 +80,7 @@ class PendingMixture:
         assert isinstance(sampler, StanSampler)
         needed = pilot.kept * settings.min_ess / max(pilot.verdict(100).min_ess, 1)
         most = run.cap(settings.min_ess)
-        needed *= _DRAWS_PER_PILOT_DRAW / draw_cost(model)
+        needed *= _DRAWS_PER_PILOT_DRAW / (1 + uses_static_hmc(model))
         draws = settings.draws or int(np.clip(needed, LEAST_DRAWS, most))
         arguments, tuning = {}, {}
         for name, chain in zip(names, run.chains, strict=True):
@@ -99,9 +102,10 @@ class PendingMixture:
             sampler.maps,
             run.chains[0].parameters,
             (likelihood.nodes, likelihood.widths) if isinstance(likelihood, Tabulated) else None,
+            sampler.duration,
         )
         data = stan_data(model, sampler.maps)
-        return pending, Start(likelihood.program, data, arguments, draws, tuning)
+        return pending, Start(likelihood.program, data, arguments, draws, tuning, sampler.duration)
 
     def finish(self, outputs: Sequence[Path], draws: int, seed: int, min_ess: float) -> BaseFit:
         table, kind = self.study_fields["table"], self.study_fields["kind"]
@@ -111,7 +115,7 @@ class PendingMixture:
         ran = Tabulated(likelihood, *self.grid) if self.grid else asked.likelihood
         model = replace(asked, likelihood=ran, population=self.population)
         steps = [float(read_setting(output, "stepsize")) for output in outputs]
-        sampler = StanSampler(model, self.maps)
+        sampler = StanSampler(model, self.maps, self.duration)
         return collected(
             study, sampler, self.parameters, outputs, draws, seed, min_ess, steps=steps
         )

@@ -14,14 +14,22 @@ from pybnp.core.arrays import Floats, Ints
 from pybnp.core.cores import using_cores
 from pybnp.core.numerics import expand, one_thread
 from pybnp.inference.checkpoint import Checkpoint
-from pybnp.inference.choose import STAN_MINUTES, choose_engine, stan_minutes, will_overrun
+from pybnp.inference.choose import (
+    STAN_MINUTES,
+    estimate,
+    obstacle,
+    offset_steps,
+    stan_minutes,
+    sweeps_per_draw,
+    will_overrun,
+)
 from pybnp.inference.gibbs.chain import Chain
 from pybnp.inference.gibbs.sampler import GibbsSampler
 from pybnp.inference.gibbs.starts import one_segment_start
 from pybnp.inference.run import Run
 from pybnp.inference.settings import Settings
 from pybnp.inference.stan.data import Preconditioner
-from pybnp.inference.stan.sampler import StanSampler
+from pybnp.inference.stan.sampler import StanSampler, duration_for
 from pybnp.inference.stan.tabulated import Tabulated, may_tabulate, tabulated
 from pybnp.inference.truncation import grown, truncation_notes
 from pybnp.inference.verdict import Verdict
@@ -99,14 +107,13 @@ def sample(model: Model, settings: Settings, checkpoint: Checkpoint) -> Posterio
         while True:
             pilot = run_pilot(model, origin, job)
             model = pilot.sampler.model
-            engine, reason = choose_engine(pilot, settings)
-            run = stan_run(pilot) if engine == "stan" else _gibbs_run(pilot, settings)
-            spare = pilot if settings.engine == "auto" and engine == "stan" else None
+            run, reason = _chosen_run(pilot, job)
+            spare = pilot if settings.engine == "auto" and run.sampler.name == "stan" else None
             del pilot  # Its snapshots take as much memory as the run's.
             verdict = _until_done(run, job)
             if spare is not None and verdict.failures and not settings.draws:
                 run = _gibbs_run(spare, settings)
-                reason = f"Stan mixed too slowly to finish in {STAN_MINUTES:g} minutes"
+                reason = "Stan mixed too slowly to finish in a few minutes"
                 verdict = _until_done(run, job)
             larger = grown(model.population, run.trace(), final=True)
             if larger is None:
@@ -146,12 +153,33 @@ def run_pilot(model: Model, origin: Chain, job: Job) -> MixtureRun:
         model = replace(model, population=larger)
 
 
+def _chosen_run(pilot: MixtureRun, job: Job) -> tuple[MixtureRun, str]:
+    """The chains that follow the pilot, and the reason for their engine."""
+    settings, model = job.settings, pilot.sampler.model
+    if settings.engine != "auto":
+        return stan_run(pilot) if settings.engine == "stan" else _gibbs_run(
+            pilot, settings
+        ), "as asked"
+    sweeps, least = sweeps_per_draw(pilot), offset_steps(pilot)
+    minutes = stan_minutes(model, settings, sweeps, least=least)
+    # A large model is ruled out by its size, before its changes of variables are worked out.
+    if minutes <= STAN_MINUTES or may_tabulate(model):
+        run = stan_run(pilot)
+        assert isinstance(run.sampler, StanSampler)
+        model, apart = run.sampler.model, run.sampler.maps.units.by_component
+        if (minutes := stan_minutes(model, settings, sweeps, apart, least)) <= STAN_MINUTES:
+            problem = obstacle(model.likelihood.program, job.pool)
+            return (_gibbs_run(pilot, settings), problem) if problem else (run, estimate(minutes))
+    return _gibbs_run(pilot, settings), estimate(minutes)
+
+
 def stan_run(pilot: MixtureRun) -> MixtureRun:
     """Stan chains, each where its own pilot stopped."""
     draws = pilot.draws()
     information = expand(np.mean([chain.information for chain in pilot.chains], axis=0))
     model = tabulated(pilot.sampler.model, draws, information)
-    sampler = StanSampler(model, Preconditioner.from_pilot(model, draws, information))
+    maps = Preconditioner.from_pilot(model, draws, information)
+    sampler = StanSampler(model, maps, duration_for(sweeps_per_draw(pilot)))
     # The pilot may yet carry on, so its own streams stay as they are.
     rngs = [np.random.default_rng(deepcopy(chain.rng).integers(2**63)) for chain in pilot.chains]
     starts = zip(pilot.chains, rngs, strict=True)
@@ -191,7 +219,7 @@ def likely_program(model: Model) -> str | Path:
 
 
 def _surely_stan(model: Model, settings: Settings) -> bool:
-    return settings.engine == "auto" and stan_minutes(model, settings, 24_000) < STAN_MINUTES
+    return settings.engine == "auto" and stan_minutes(model, settings, 200) < STAN_MINUTES
 
 
 def _stage(role: str, model: Model, job: Job) -> str:

@@ -16,8 +16,8 @@ _FULL_EFFORT, _LEAST_EFFORT = 400, 0.125
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """Sampling:
-    engine: "stan", "gibbs", or "auto" for Stan unless it would take over about ten minutes
-        or mix very slowly.
+    engine: "stan", "gibbs", or "auto" for Stan unless it would take over about three minutes
+        on two cores, or cannot run on this machine.
     chains: How many chains to run. They share the cores.
     draws: Draws per chain. Unset, sampling goes on until the checks pass or a cap is reached.
         Under 400, warm-up is shortened in proportion.

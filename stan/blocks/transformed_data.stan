@@ -21,7 +21,8 @@ if (n_stretched > 0) {
 // The scale over a typical component's covariance.
 real scale_weight = fmax(base_nu - (covariance == 2 ? 0.5 * (n_terms + 1) : n_terms), 0.5);
 // Coefficients that depend on the component need the likelihood under each; otherwise one serves.
-int n_candidates = coefficient_role == 2 || (n_latent > 0 && sum(units_by_component)) ? n_components : 1;
+int n_candidates
+    = coefficient_role == 2 || (n_latent > 0 && sum(units_by_component)) ? n_components : 1;
 
 int n_learned = 0;
 array[3] int learned; // each concentration's place in log_concentration, or 0 if it is fixed

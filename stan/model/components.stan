@@ -4,8 +4,8 @@
 // Declares:
 //   by_component  (units, components) those log densities
 //
-// Where x is a whitened vector times stretch_map, a component has the precision A A', with A from its
-// parameters. Its log density is a constant, plus x pull, less half the sum of squares of x A.
+// Where x is a whitened vector times stretch_map, a component has the precision A A', with A from
+// its parameters. Its log density is a constant, plus x pull, less half the sum of squares of x A.
 vector[n_terms] white_centre = flipped_whitener * centre;
 matrix[n_terms, n_terms] flipped_map = stretch_map';
 array[n_spread] matrix[n_terms, n_terms] roots;
@@ -84,7 +84,8 @@ if (coefficient_role == 2) {
     target += sum(fits) + sum(log_jacobians);
   }
   // Adding a zero lets the compiler store the constants as it stores the rest.
-  matrix[1, n_components] no_shift = no_covariates * white_effects * rep_matrix(0, n_terms, n_components);
+  matrix[1, n_components] no_shift
+      = no_covariates * white_effects * rep_matrix(0, n_terms, n_components);
   matrix[1, n_components] constant_row = no_shift + constants;
   by_component = varying + unit_ones * constant_row;
 }

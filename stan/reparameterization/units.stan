@@ -1,17 +1,17 @@
 // From unit_raw to the units' coefficients, with the Jacobian. This is partial non-centring
 // (Papaspiliopoulos, Roberts and Skold, 2007), for each unit and each whitened direction. The
-// shrinkage s is 0 where a unit's data fix its coefficient, which then stays still, and 1 where they
-// say nothing, and it follows the population's mean m and covariance F F' wholly.
+// shrinkage s is 0 where a unit's data fix its coefficient, which then stays still. It is 1 where
+// they say nothing, and the coefficient follows the population's mean m and covariance F F' wholly.
 //
-// With F = (I + N) diag(d) upper triangular, a normal posterior's SD is f = (1 - s + s / d^2)^(-1/2)
-// times what it is at F = I. So the whitened coefficients, less unit_centre, are
+// With F = (I + N) diag(d) upper triangular, a normal posterior's SD is multiplied by
+// f = (1 - s + s / d^2)^(-1/2). So the whitened coefficients, less unit_centre, are
 //
 //   m + (I + s N) f (f (I + s N') (unit_lead - (1 - s) m) + s (base mean - m) + unit_root unit_raw)
 //
 // With one candidate, m and F are those of an average component, and the term with the base mean is
 // there if the components' means follow it. With a candidate for each component, they are component
 // k's. The same raw values then serve in each, so no unit has to cross the gap between two.
-// Reads: k, unit_deviations, white_effects, white_means, stretch_map, the components' roots, breaks.
+// Reads: k, unit_deviations, white_effects, white_means, stretch_map, breaks and the roots.
 // Fills: coefficients, log_jacobians[ : , k].
 vector[n_components] log_weights = stick_log_weights(breaks);
 vector[n_terms] average_mean = zeros_vector(n_terms);

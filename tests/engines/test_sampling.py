@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from pybnp import cmdstan, data_gen
 from pybnp.inference import choose
 from pybnp.inference.gibbs.sampler import GibbsSampler
 from pybnp.inference.recording import Records
+from pybnp.inference.settings import Settings
 from pybnp.inference.verdict import judge
 
 POINTS = data_gen.thesis_density(150, seed=2).data
@@ -123,26 +125,51 @@ def test_the_engines_agree_on_an_hdp_with_types():
     pd.testing.assert_frame_equal(gibbs.markets(None), stan.markets(None), atol=0.06)
 
 
-def test_auto_takes_stan_for_a_small_job_and_gibbs_for_a_long_one(monkeypatch):
+def test_auto_takes_stan_for_a_small_job_and_gibbs_for_a_long_one():
     options = {"heterogeneity": bnp.Normal(), **QUIET}
     assert bnp.fit_density(POINTS, "x", **options).diagnostics.engine == "stan"
-    monkeypatch.setattr(choose, "gradient_microseconds", lambda model: 1e6)
-    diagnostics = bnp.fit_density(POINTS, "x", **options).diagnostics
+    study = bnp.fit_density.study(POINTS, "x", heterogeneity=bnp.DP())
+    short, long = (
+        choose.stan_minutes(study.model(), Settings(min_ess=asked), 20) for asked in (100, 100_000)
+    )
+    assert short < choose.STAN_MINUTES < long
+
+
+def test_auto_takes_gibbs_where_stan_would_be_slow(monkeypatch):
+    monkeypatch.setattr(choose, "SECONDS_PER_COST", 1.0)
+    diagnostics = bnp.fit_density(POINTS, "x", heterogeneity=bnp.Normal(), **QUIET).diagnostics
     assert diagnostics.engine == "gibbs"
     assert "minutes" in diagnostics.reason
 
 
-@pytest.mark.slow
-def test_auto_takes_gibbs_where_spreads_are_too_loosely_known_for_stan():
-    panel = data_gen.choice_panel(400, 4, population=data_gen.ONE_NORMAL, seed=1)
-    fit = bnp.fit_choice(panel.data, **panel.arguments, heterogeneity=bnp.Normal(), **QUIET)
-    assert (fit.diagnostics.engine, fit.diagnostics.converged) == ("gibbs", True)
-    assert "for each effective draw" in fit.diagnostics.reason
+@pytest.mark.parametrize("rates", [False, True])
+def test_auto_carries_on_with_gibbs_where_there_is_no_toolchain(monkeypatch, tmp_path, rates):
+    for name in ("CMDSTAN", "CONDA_PREFIX"):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("HOME", "PYBNP_CACHE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.setenv("PYBNP_NO_INSTALL", "1")
+    counts = pd.DataFrame({"won": [1, 4, 2, 7, 3], "tried": 10})
+    call = partial(bnp.fit_density, POINTS, "x", heterogeneity=bnp.Normal(), **QUIET)
+    if rates:
+        call = partial(bnp.fit_rates, counts, successes="won", trials="tried", **QUIET)
+    diagnostics = call().diagnostics
+    assert (diagnostics.engine, diagnostics.converged) == ("gibbs", True)
+    assert "No working CmdStan" in diagnostics.reason
+    with pytest.raises(bnp.ToolchainError):
+        call(engine="stan")
+
+
+def test_stan_converges_where_units_are_torn_between_distant_segments():
+    panel = data_gen.choice_panel(120, 8, seed=11)
+    options = panel.arguments | {"heterogeneity": bnp.FiniteMixture(3), **QUIET}
+    gibbs, stan = (bnp.fit_choice(panel.data, **options, engine=name) for name in ("gibbs", "stan"))
+    assert stan.diagnostics.converged
+    assert disagreement(gibbs, stan, ["coef_mean", "coef_sd", "log_likelihood"]).max() < 4
 
 
 def test_auto_returns_to_gibbs_when_stan_proves_too_slow(monkeypatch):
-    monkeypatch.setattr(choose, "stan_minutes", lambda *given: 1)
-    monkeypatch.setattr(choose, "gradient_microseconds", lambda model: 1e6)
+    monkeypatch.setattr(choose, "_PATIENCE", 0.0)
     fit = bnp.fit_density(POINTS, "x", heterogeneity=bnp.Normal(), min_ess=8000, **QUIET)
     assert (fit.diagnostics.engine, fit.diagnostics.converged) == ("gibbs", True)
     assert "too slowly" in fit.diagnostics.reason

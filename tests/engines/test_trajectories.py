@@ -1,4 +1,4 @@
-"""Stan's long trajectories: their length, their divergences and how their steps shrink."""
+"""Stan's fixed trajectories: their length, their divergences and how their steps shrink."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from pybnp import data_gen
 from pybnp.inference.recording import Thinning
 from pybnp.inference.sampling import Job, find_origin, run_pilot, stan_run
 from pybnp.inference.settings import Settings
-from pybnp.inference.stan.sampler import DURATION, MAX_STEPS
+from pybnp.inference.stan.sampler import MAX_STEPS
 from pybnp.inference.workers import workers
 
 
@@ -24,7 +24,7 @@ def advance():
 
     def from_the_start(step_size):
         start = replace(run.chains[0], step_size=step_size)
-        chain, batch = run.sampler.advance(start, 0, 60, Thinning(1, 1))
+        chain, batch = replace(run.sampler, duration=4).advance(start, 0, 60, Thinning(1, 1))
         return chain.step_size, batch.trace.arrays
 
     return from_the_start
@@ -32,7 +32,7 @@ def advance():
 
 def test_tuned_trajectories_last_the_stated_time_and_are_mostly_accepted(advance):
     step_size, trace = advance(None)
-    assert trace["n_steps"] * step_size == pytest.approx(DURATION, abs=step_size)
+    assert trace["n_steps"] * step_size == pytest.approx(4, abs=step_size)
     assert trace["acceptance_rate"].mean() > 0.6
     assert np.ptp(trace["step_size"]) > 0.2 * step_size
     assert not trace["diverging"].any()

@@ -25,9 +25,7 @@ parameters {
 model {
   #include blocks/coefficients.stan
   for (k in 1 : n_candidates) {
-    if (covariance == 0) {
-      coefficients = class_coefficients(shifts, white_mean[k], unwhitener);
-    }
+    #include blocks/candidate.stan
     vector[n_rows] log_mean = csr_matrix_times_vector(n_rows, n_units * n_terms, entry_value,
                                                       entry_column, first_entry,
                                                       to_vector(coefficients));

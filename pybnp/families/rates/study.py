@@ -26,6 +26,7 @@ from pybnp.fit.functions import FitFunction
 from pybnp.fit.handover import LEAST_DRAWS, REASON, Pending, Start, output_rngs
 from pybnp.fit.study import BaseStudy
 from pybnp.inference.checkpoint import Checkpoint
+from pybnp.inference.choose import obstacle
 from pybnp.inference.run import Run
 from pybnp.inference.settings import Settings
 from pybnp.inference.workers import workers
@@ -57,12 +58,15 @@ class RatesStudy(BaseStudy[F]):
     def sample(self, settings: Settings, checkpoint: Checkpoint) -> RatesPosterior:
         model = self.model()
         seed = checkpoint.seed(settings)
-        sampler = SliceSampler(model) if settings.engine == "gibbs" else NutsSampler(model)
-        reason = "it needs only seconds for rates" if settings.engine == "auto" else "as asked"
         rngs = np.random.default_rng(seed).spawn(settings.chains)
-        run = Run(sampler, [(model.start(rng), rng) for rng in rngs])
-        run.resume(checkpoint, f"{seed}-{sampler.name}")
         with workers(settings.chains, settings.executor, processes=False) as pool:
+            stan, reason = settings.engine != "gibbs", "as asked"
+            if settings.engine == "auto":
+                problem = obstacle(PROGRAM, pool)
+                stan, reason = not problem, problem or "it needs only seconds for rates"
+            sampler = NutsSampler(model) if stan else SliceSampler(model)
+            run = Run(sampler, [(model.start(rng), rng) for rng in rngs])
+            run.resume(checkpoint, f"{seed}-{sampler.name}")
             verdict = run.until_done(settings, pool)
         return RatesPosterior(run.trace(), verdict, sampler.name, reason, seed)
 

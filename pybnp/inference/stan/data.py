@@ -15,6 +15,9 @@ from pybnp.population import membership
 _FITTED_DRAWS, _SCORED_DRAWS = 512, 16
 # A log stretch whose variance is well under this makes no funnel.
 _STEADY_STRETCH = 0.02
+# A unit whose component's mean has this variance, in that of its own posterior, faces a gap of six
+# SDs or more. The density half way across is a hundredth of its peak's.
+_FAR_APART = 10.0
 
 
 @dataclass(frozen=True)
@@ -96,12 +99,8 @@ def _mean_power(model: Model, pilot: Draws, weights: Floats, means: Floats) -> F
 
 def _must_cross(model: Model, torn: Floats, curvature: Floats) -> bool:
     """Whether units are torn between components too far apart for them to cross in good time."""
-    import os
-
     distances = (torn * curvature.diagonal(axis1=1, axis2=2)).max(axis=1)
-    if os.environ.get("V"):
-        print("torn", np.quantile(distances, [0.5, 0.75, 0.9, 0.99]), distances.mean())
-    return model.population.n_components > 1 and bool(int(os.environ.get("BY", 0)))
+    return model.population.n_components > 1 and bool(np.quantile(distances, 0.99) > _FAR_APART)
 
 
 def _fitted_units(

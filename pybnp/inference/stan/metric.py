@@ -17,9 +17,10 @@ _MATRICES = ("unit_raw", "white_effects", "segment_effects", "mix_raw")
 # Where units are sampled, their many directions set the step size, and the population's few slow
 # ones can be made lighter cheaply. Each gets this power of a factor that grows with the units.
 _LIGHTENED = {
-    **dict.fromkeys(["log_stretch", "base_mean_raw", "white_effects", "breaks"], 1.0),
-    **dict.fromkeys(["white_mean", "root_log_diagonal", "scale_log_diagonal", "log_kappa"], 0.5),
-    **dict.fromkeys(["root_below", "scale_below"], 0.25),
+    **dict.fromkeys(["white_mean", "base_mean_raw", "white_effects", "breaks"], 1.0),
+    **dict.fromkeys(["log_stretch", "log_kappa"], 1.0),
+    **dict.fromkeys(["root_log_diagonal", "scale_log_diagonal"], 0.75),
+    **dict.fromkeys(["root_below", "scale_below"], 0.5),
 }
 
 
@@ -49,8 +50,7 @@ def inverse_metric(model: Model, maps: Preconditioner, state: State) -> Floats:
         **model.population.weights.stan_variances(state, sizes, model.market_sizes),
         **maps.variances,
     }
-    powers = _LIGHTENED | ({"white_mean": 1.0, "base_mean_raw": 0.0} if count == 1 else {})
-    for name, power in powers.items():
+    for name, power in _LIGHTENED.items():
         variances[name] = variances[name] * np.clip(np.sqrt(sampled * n / 20), 1, 5) ** power
     return np.concatenate(
         [

@@ -2,7 +2,7 @@
 
 NUTS turns back once the units' many fast directions have, long before the population's few slow
 ones. So where units are sampled it only finds the step size, and the draws come from trajectories
-of a fixed, longer duration.
+of a fixed duration, which is longer where the pilot mixed more slowly.
 """
 
 import tempfile
@@ -30,13 +30,11 @@ from pybnp.inference.verdict import MAX_DIVERGENT_SHARE
 from pybnp.model.model import Model, State
 
 WARMUP_ITERATIONS = 60
-FIRST_DRAWS = 256
 TUNING = "_tuning"
-_TARGET_ACCEPTANCE = 0.75
-# A whitened unit has a period of 2 pi. A direction whose period is the duration would come back to
-# its start every time, so steps vary widely. Half this jitter was too little.
-DURATION = 3.5 * np.pi
-_JITTER = 0.3
+_TARGET_ACCEPTANCE = {"nuts": 0.75, "static": 0.68}
+# A whitened unit has a period of 2 pi, and forgets its start in a quarter of that. A direction
+# whose period is the duration would always come back to its start, so steps vary widely.
+_SHORTEST, _LONGEST, _JITTER = 2.2, 8.0, 0.3
 MAX_STEPS = 255
 _LEAST_ACCEPTANCE = 0.55
 FIGURES = {
@@ -55,9 +53,17 @@ def uses_static_hmc(model: Model) -> bool:
     return coefficient_role(model) == "sampled"
 
 
-def draw_cost(model: Model) -> int:
-    """Roughly how many of NUTS's draws cost as much as one of this model's."""
-    return 2 if uses_static_hmc(model) else 1
+def duration_for(sweeps: float) -> float:
+    """That of a trajectory, where Gibbs takes this many sweeps for an effective draw.
+
+    A sweep is a random step, so the slowest direction is about the square root of that wide.
+    """
+    return float(np.clip(1.3 * np.sqrt(sweeps), _SHORTEST, _LONGEST))
+
+
+def first_draws(model: Model) -> int:
+    """Per chain, before the first check."""
+    return 128 if uses_static_hmc(model) else 256
 
 
 @dataclass(frozen=True)
@@ -76,19 +82,20 @@ class StanSampler:
 
     model: Model
     maps: Preconditioner
+    duration: float = _SHORTEST
     name: ClassVar[str] = "stan"
 
     @property
     def first_draws(self) -> int:
-        return FIRST_DRAWS // draw_cost(self.model)
+        return first_draws(self.model)
 
     @property
     def piece(self) -> int:
-        return 2 * self.first_draws
+        return 512
 
     @property
     def max_draws(self) -> int:
-        return 32 * self.first_draws
+        return 8192
 
     def start(self, state: State, rng: np.random.Generator) -> StanChain:
         """A chain at a pilot's state."""
@@ -131,7 +138,7 @@ class StanSampler:
         """The leapfrog steps of the chain's next trajectories, or 0 if NUTS decides."""
         if chain.step_size is None or not uses_static_hmc(self.model):
             return 0
-        return min(max(int(DURATION / chain.step_size), 1), MAX_STEPS)
+        return min(max(int(self.duration / chain.step_size), 1), MAX_STEPS)
 
     def prepare(
         self, chain: StanChain, count: int, folder: Path, stem: str, suffix: str = ""
@@ -147,7 +154,8 @@ class StanSampler:
         warmup = ["num_warmup=0", "adapt", "engaged=0"]
         if chain.step_size is None:
             # Spending all of warm-up in the last buffer tunes the step size and keeps our metric.
-            warmup = [f"num_warmup={WARMUP_ITERATIONS}", "adapt", f"delta={_TARGET_ACCEPTANCE}"]
+            delta = _TARGET_ACCEPTANCE["static" if uses_static_hmc(self.model) else "nuts"]
+            warmup = [f"num_warmup={WARMUP_ITERATIONS}", "adapt", f"delta={delta}"]
             warmup += ["init_buffer=0", "window=0", f"term_buffer={WARMUP_ITERATIONS}"]
         # A few steps show the error of many, which is all that tuning a fixed duration needs.
         depth = 3 if uses_static_hmc(self.model) else self.model.likelihood.max_depth
