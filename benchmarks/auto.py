@@ -28,7 +28,8 @@ def measure(case: Case, seed: int) -> dict[str, object]:
         job = sampling.Job(settings, seed, pool)
         pilot = sampling.run_pilot(model, sampling.find_origin(model, job), job)
         run, sweeps = sampling.stan_run(pilot), choose.sweeps_per_draw(pilot)
-        assert isinstance(sampler := run.sampler, StanSampler)
+        sampler = run.sampler
+        assert isinstance(sampler, StanSampler)
         model, apart = sampler.model, sampler.maps.units.by_component
         expected = 60 * choose.stan_minutes(model, settings, sweeps, apart)
         row: dict[str, object] = {"sweeps": sweeps, "by component": apart, "estimate": expected}
