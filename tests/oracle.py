@@ -325,12 +325,12 @@ def assert_stan_matches(
     direction = random_parameters(model, maps, rng)
     ends = [
         naive({name: value + step * direction[name] for name, value in parameters.items()})
-        for step in (1e-3, -1e-3)
+        for step in (1e-4, -1e-4)
     ]
     by_column = ("unit_raw", "white_effects", "segment_effects", "mix_raw")
     flat = [value.ravel("F" if name in by_column else "C") for name, value in direction.items()]
     slope = gradient @ np.concatenate(flat)
-    assert slope == pytest.approx((ends[0] - ends[1]) / 2e-3, rel=1e-3, abs=1e-3), (slope, ends)
+    assert slope == pytest.approx((ends[0] - ends[1]) / 2e-4, rel=1e-3, abs=1e-3), (slope, ends)
 
 
 def assert_python_matches(likelihood, unit_terms, wide=1):

@@ -46,7 +46,7 @@ def stan_minutes(
 ) -> float:
     """How long Stan should take on two cores, where Gibbs takes `sweeps` for an effective draw.
 
-    It is taken to need no fewer than `least` steps for one.
+    It is taken to need no fewer than `least` steps for one. Past its cap on draws it never ends.
     """
     steps, draws = float(_NUTS_STEPS), sweeps
     if uses_static_hmc(model):
@@ -55,13 +55,17 @@ def stan_minutes(
         # With coefficients in each component, a unit changes its own more readily than under Gibbs.
         draws = max(DURATION_PER_SWEEP * sweeps / duration / (1 + by_component), 2)
     draws = _OVERSHOOT * settings.min_ess * max(draws, least / steps) / settings.chains
-    draws = settings.draws or max(draws, first_draws(model))
+    if draws > StanSampler.max_draws * max(settings.min_ess / 100, 1):
+        return np.inf
+    draws = max(draws, settings.draws or first_draws(model))
     total = settings.chains * (_TUNING_STEPS + draws * (steps + _WRITING_STEPS))
     return _minutes(model, by_component, total)
 
 
 def estimate(minutes: float) -> str:
     """An estimate in words, as the reason for an engine."""
+    if minutes == np.inf:
+        return "Stan was estimated to need more draws than it may take"
     need = f"{60 * minutes:.0f} seconds" if minutes < 2 else f"{minutes:,.1f} minutes"
     return (
         f"Stan was estimated to need {need} on two cores, against {STAN_MINUTES:g} minutes allowed"

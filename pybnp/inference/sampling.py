@@ -157,9 +157,8 @@ def _chosen_run(pilot: MixtureRun, job: Job) -> tuple[MixtureRun, str]:
     """The chains that follow the pilot, and the reason for their engine."""
     settings, model = job.settings, pilot.sampler.model
     if settings.engine != "auto":
-        return stan_run(pilot) if settings.engine == "stan" else _gibbs_run(
-            pilot, settings
-        ), "as asked"
+        run = stan_run(pilot) if settings.engine == "stan" else _gibbs_run(pilot, settings)
+        return run, "as asked"
     sweeps, least = sweeps_per_draw(pilot), offset_steps(pilot)
     minutes = stan_minutes(model, settings, sweeps, least=least)
     # A large model is ruled out by its size, before its changes of variables are worked out.

@@ -329,7 +329,7 @@ def test_auto_counts_how_hard_the_offsets_are_for_stan():
     data["y"] = data["size"] + rng.normal(size=30)[unit] + rng.normal(0, 0.01, len(unit))
     options = TINY | {"engine": "auto", "draws": 30, "shared_sigma": True}
     fit = bnp.fit_regression(data, "y ~ size", unit="unit", fixed="size", **options)
-    assert fit.diagnostics.engine == "gibbs" and "steps for each" in fit.diagnostics.reason
+    assert fit.diagnostics.engine == "gibbs" and "more draws than" in fit.diagnostics.reason
 
 
 def test_a_pooled_model_may_fix_some_terms(sales):

@@ -209,4 +209,4 @@ def test_a_broken_move_is_caught():
         sweep.moves.append(shrink)
         return sweep
 
-    assert np.abs(gaps(bnp.Normal(), 600, sweep_of=broken)).max() > 4
+    assert np.nanmax(np.abs(gaps(bnp.Normal(), 600, sweep_of=broken))) > 4

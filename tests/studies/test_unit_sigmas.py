@@ -14,7 +14,7 @@ from scipy.special import logsumexp
 import pybnp as bnp
 from pybnp import data_gen
 from pybnp.cli import main
-from pybnp.comparison import sources
+from pybnp.fit import sources
 from pybnp.fit.integration.marginal import count_parameters
 from pybnp.population.normal import covariances_of
 

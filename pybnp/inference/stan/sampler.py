@@ -31,7 +31,7 @@ from pybnp.model.model import Model, State
 
 WARMUP_ITERATIONS = 60
 TUNING = "_tuning"
-_TARGET_ACCEPTANCE = {"nuts": 0.75, "static": 0.68}
+_TARGET_ACCEPTANCE = 0.75
 # A whitened unit has a period of 2 pi, and forgets its start in a quarter of that. A direction
 # whose period is the duration would always come back to its start, so steps vary widely.
 _SHORTEST, _LONGEST, _JITTER = 2.2, 8.0, 0.3
@@ -84,18 +84,12 @@ class StanSampler:
     maps: Preconditioner
     duration: float = _SHORTEST
     name: ClassVar[str] = "stan"
+    piece: ClassVar[int] = 512
+    max_draws: ClassVar[int] = 8192
 
     @property
     def first_draws(self) -> int:
         return first_draws(self.model)
-
-    @property
-    def piece(self) -> int:
-        return 512
-
-    @property
-    def max_draws(self) -> int:
-        return 8192
 
     def start(self, state: State, rng: np.random.Generator) -> StanChain:
         """A chain at a pilot's state."""
@@ -154,8 +148,7 @@ class StanSampler:
         warmup = ["num_warmup=0", "adapt", "engaged=0"]
         if chain.step_size is None:
             # Spending all of warm-up in the last buffer tunes the step size and keeps our metric.
-            delta = _TARGET_ACCEPTANCE["static" if uses_static_hmc(self.model) else "nuts"]
-            warmup = [f"num_warmup={WARMUP_ITERATIONS}", "adapt", f"delta={delta}"]
+            warmup = [f"num_warmup={WARMUP_ITERATIONS}", "adapt", f"delta={_TARGET_ACCEPTANCE}"]
             warmup += ["init_buffer=0", "window=0", f"term_buffer={WARMUP_ITERATIONS}"]
         # A few steps show the error of many, which is all that tuning a fixed duration needs.
         depth = 3 if uses_static_hmc(self.model) else self.model.likelihood.max_depth
