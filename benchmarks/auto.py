@@ -1,6 +1,6 @@
 """What `engine="auto"` expects Stan to take, beside what the default call then takes.
 
-The last two columns are what each case would make the constants of pybnp/inference/choose.py.
+The last lines are the constants of pybnp/inference/choose.py, as these cases would make them.
 """
 
 import argparse
@@ -9,6 +9,7 @@ import time
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from cases import CASES, Case
 
@@ -43,15 +44,26 @@ def measure(case: Case, seed: int) -> dict[str, object]:
         seconds = time.perf_counter() - start
         used = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - used
     steps = settings.chains * run.taken * run.trace()["n_steps"].mean()
-    durations = sampler.duration * run.kept * settings.chains / verdict.min_ess
+    duration = sampler.duration * run.kept * settings.chains / verdict.min_ess
     return row | {
         "seconds": seconds,
         "over estimate": seconds / expected,
         "draws": run.taken,
         "converged": not verdict.failures,
         "microseconds per cost": 1e6 * used / steps / choose.gradient_cost(model, apart),
-        "duration per sweep": durations / sweeps if uses_static_hmc(model) else None,
+        "steps": run.trace()["n_steps"].mean(),
+        "duration": duration if uses_static_hmc(model) else np.nan,
+        "crossing": model.population.n_components > 1 and not apart,
     }
+
+
+def constants(table: pd.DataFrame) -> None:
+    print(f"Microseconds per cost: {table['microseconds per cost'].median():.2f}")
+    table = table.dropna(subset="duration").astype({"crossing": bool})
+    print(f"Duration where units cross: {table['duration'][table['crossing']].median():.0f}")
+    if len(others := table[~table["crossing"]]) > 1:
+        power, log_factor = np.polyfit(np.log(others["sweeps"]), np.log(others["duration"]), 1)
+        print(f"Duration elsewhere: {np.exp(log_factor):.1f} times the sweeps to the {power:.2f}")
 
 
 def main() -> None:
@@ -64,7 +76,10 @@ def main() -> None:
     for name in options.cases:
         rows[name] = measure(CASES[name](options.data), options.seed)
         print(name, rows[name], flush=True)
-    print(pd.DataFrame.from_dict(rows, orient="index").round(2).to_string())
+    table = pd.DataFrame.from_dict(rows, orient="index")
+    print(table.round(2).to_string())
+    if "duration" in table:
+        constants(table)
 
 
 if __name__ == "__main__":

@@ -23,13 +23,16 @@ STAN_MINUTES = 3.0
 # A run that is under way is left only if it will take this many times the limit.
 _PATIENCE = 2.0
 # The time of a gradient for each microsecond of `gradient_cost`.
-SECONDS_PER_COST = 0.5e-6
-# The duration of Stan's trajectories that mixes like one Gibbs sweep.
-DURATION_PER_SWEEP = 3.0
+SECONDS_PER_COST = 0.55e-6
+# The duration of trajectories for an effective draw is a power of the pilot's sweeps for one.
+_DURATION, _POWER = 2.3, 0.9
+# Units that must cross between components take about this long, whatever the pilot's sweeps, so
+# long as those are between a twentieth of it and all of it.
+_CROSSING = 250.0
 # A step's size is this over the fourth root of the dimension (Beskos and others, 2013).
 _STEP_SIZE = 1.3
-# The leapfrog steps in one of NUTS's trajectories, where it runs.
-_NUTS_STEPS = 25
+# The leapfrog steps in one of NUTS's trajectories. A mixture's reach the greatest depth.
+_POOLED_STEPS, _NORMAL_STEPS = 7, 40
 # Rounds overshoot, and the first quarter of a run that grew is dropped.
 _OVERSHOOT = 1.5
 # The steps that tuning, and writing and reading one draw, cost as much as.
@@ -48,18 +51,25 @@ def stan_minutes(
 
     It is taken to need no fewer than `least` steps for one. Past its cap on draws it never ends.
     """
-    steps, draws = float(_NUTS_STEPS), sweeps
-    if uses_static_hmc(model):
-        duration = duration_for(sweeps)
-        steps = duration * (model.n_units * model.n_terms) ** 0.25 / _STEP_SIZE
-        # With coefficients in each component, a unit changes its own more readily than under Gibbs.
-        draws = max(DURATION_PER_SWEEP * sweeps / duration / (1 + by_component), 2)
+    steps, draws = _steps_and_draws(model, sweeps, by_component)
     draws = _OVERSHOOT * settings.min_ess * max(draws, least / steps) / settings.chains
     if draws > StanSampler.max_draws * max(settings.min_ess / 100, 1):
         return np.inf
     draws = max(draws, settings.draws or first_draws(model))
     total = settings.chains * (_TUNING_STEPS + draws * (steps + _WRITING_STEPS))
     return _minutes(model, by_component, total)
+
+
+def _steps_and_draws(model: Model, sweeps: float, by_component: bool) -> tuple[float, float]:
+    """Stan's steps for each draw, and its draws for each effective one."""
+    several = model.population.n_components > 1
+    if not uses_static_hmc(model):
+        steps = _NORMAL_STEPS if model.components.has_spread else _POOLED_STEPS
+        return 2**model.likelihood.max_depth if several else steps, np.sqrt(sweeps) / 2
+    duration, needed = duration_for(sweeps), _DURATION * sweeps**_POWER
+    if several and not by_component:
+        needed = float(np.clip(_CROSSING, sweeps, 20 * sweeps))
+    return duration * (model.n_units * model.n_terms) ** 0.25 / _STEP_SIZE, needed / duration
 
 
 def estimate(minutes: float) -> str:

@@ -122,7 +122,7 @@ class Likelihood(ABC):
         self, model: "Model", state: "State", values: Parameters, rng: np.random.Generator
     ) -> None:
         """Complete one of Stan's draws, whose parameters have these `values`, with the labels."""
-        if self.stan_integrates and model.components.has_spread:
+        if model.stan_integrates and model.components.has_spread:
             assignments.draw_integrated(model, state, rng)
         elif len(state.means) > 1 or not model.components.has_spread:
             assignments.draw_labels(model, state, assignments.component_fits(model, state), rng)

@@ -41,6 +41,13 @@ class Model:
         return self.population.components.base
 
     @property
+    def stan_integrates(self) -> bool:
+        """Whether Stan integrates the units' coefficients out."""
+        # Where a learned spread nears zero, a regression's components mix only beside their units.
+        funnel = self.population.n_components > 1 and self.base.stretches
+        return self.likelihood.stan_integrates and not (self.likelihood.quadratic and funnel)
+
+    @property
     def n_terms(self) -> int:
         return len(self.base.mean)
 

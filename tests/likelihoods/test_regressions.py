@@ -7,7 +7,7 @@ from scipy.special import log_ndtr
 
 import pybnp as bnp
 from pybnp.core.normal_tail import log_phi
-from pybnp.families.regression import linear
+from pybnp.model.model import Model
 from pybnp.model.parameters import flattened, unflattened
 
 KINDS = ["linear", "linear, one SD", "probit", "tobit", "tobit, one SD"]
@@ -137,7 +137,7 @@ def test_stan_is_exact_far_into_the_tails(kind):
 @pytest.mark.parametrize("heterogeneity", STRUCTURES, ids=repr)
 @pytest.mark.parametrize("kind", ["linear", "linear, one SD"])
 def test_stan_integrates_the_coefficients_out_exactly(kind, heterogeneity, monkeypatch):
-    monkeypatch.setattr(linear, "_UNITS_PER_DESIGN", 1)
+    monkeypatch.setattr(Model, "stan_integrates", True)
     study = small_study(kind, heterogeneity)
     table, scale = study.table, study.likelihood.scale
 
@@ -150,5 +150,13 @@ def test_stan_integrates_the_coefficients_out_exactly(kind, heterogeneity, monke
             totals.append(stats.multivariate_normal(design @ centre, spread).logpdf(y))
         return np.array(totals)
 
-    assert study.likelihood.stan_integrates
     assert_stan_matches(study, naive_terms(kind, study), noise_prior(study), integrated)
+
+
+@pytest.mark.parametrize(("heterogeneity", "role"), [(bnp.Normal(), 2), (bnp.DP(), 0)], ids=repr)
+def test_a_shared_design_is_summed_out_for_one_normal_only(heterogeneity, role):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"unit": np.repeat(range(20), 4), "x": [0, 1, 2, 3] * 20})
+    data["y"] = rng.normal(data["x"])
+    study = bnp.fit_regression.study(data, "y ~ x", unit="unit", heterogeneity=heterogeneity)
+    assert study.stan_data()["coefficient_role"] == role

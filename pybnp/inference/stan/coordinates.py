@@ -21,9 +21,9 @@ LEARNED = ("log_stretch", "base_mean_raw", "log_kappa", *SHAPES)
 
 def coefficient_role(model: Model) -> Literal["sampled", "observed", "summed out"]:
     """What the Stan program does with each unit's coefficients."""
-    if model.likelihood.observed is not None and not model.likelihood.stan_integrates:
+    if model.likelihood.observed is not None and not model.stan_integrates:
         return "observed"
-    if not model.components.has_spread or model.likelihood.stan_integrates:
+    if not model.components.has_spread or model.stan_integrates:
         return "summed out"
     return "sampled"
 

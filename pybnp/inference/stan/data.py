@@ -15,9 +15,9 @@ from pybnp.population import membership
 _FITTED_DRAWS, _SCORED_DRAWS = 512, 16
 # A log stretch whose variance is well under this makes no funnel.
 _STEADY_STRETCH = 0.02
-# A unit whose component's mean has this variance, in that of its own posterior, faces a gap of six
-# SDs or more. The density half way across is a hundredth of its peak's.
-_FAR_APART = 10.0
+# A unit whose component's mean has this variance, in that of its own posterior, faces a gap of nine
+# SDs or more. Narrower gaps are crossed often enough not to repay a likelihood for each component.
+_FAR_APART = 20.0
 
 
 @dataclass(frozen=True)

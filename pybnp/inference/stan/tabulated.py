@@ -104,7 +104,7 @@ class Tabulated(Likelihood):
         }
 
     def stan_cost(self) -> float:
-        return 0.002 * self.n_units * len(self.nodes)
+        return 0.001 * self.n_units * len(self.nodes)
 
 
 @kernel

@@ -7,7 +7,7 @@ stan/reparameterization/units.stan states the map.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import compress
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from pybnp.core.arrays import Floats, Ints
 from pybnp.inference.stan.coordinates import Coordinates, means_follow
 from pybnp.model.model import Model, State
 from pybnp.model.parameters import Parameters
+
+# A draw is left out if its units' mean square in some direction is this many times the median.
+_OUTLYING = 10.0
 
 
 @dataclass(frozen=True)
@@ -96,8 +99,13 @@ class UnitMap:
         pairs = [
             (x, replace(at, gap=0 * at.gap)) for x, at in zip(coefficients, followed, strict=True)
         ]
-        total: Any = sum(units._deviations(x, at, whitener) for x, at in pairs[::2])
-        units = replace(units, offset=total / sum(units._factors(at) for _, at in pairs[::2]))
+        deviations = np.stack([units._deviations(x, at, whitener) for x, at in pairs], axis=2)
+        factors = np.stack([units._factors(at) for _, at in pairs], axis=2)
+        # The map suits a spread of all but zero so badly that one such draw can outweigh the rest.
+        sizes = (deviations**2 / np.median(deviations**2, axis=2, keepdims=True)).mean(axis=0)
+        usual = (sizes < _OUTLYING * np.median(sizes, axis=1, keepdims=True)).all(axis=0)
+        pairs = list(compress(pairs, usual))
+        units = replace(units, offset=(deviations @ usual) / (factors @ usual))
         deviations = np.stack([units._deviations(x, at, whitener) for x, at in pairs], axis=2)
         # A few draws' worth of the local curvature keeps the estimate positive definite.
         scatter = deviations @ deviations.swapaxes(1, 2) + 2 * p * local
