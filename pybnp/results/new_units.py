@@ -221,6 +221,8 @@ class UnitSource:
             return ((rng.random(), rng.standard_normal(width)) for _ in range(len(self)))
         from scipy.stats import qmc
 
-        # Intervals take every so many of the points, which must therefore be shuffled.
-        points = rng.permutation(qmc.Sobol(1 + width, seed=rng).random(_SOBOL_DRAWS)).clip(1e-10)
+        # Neighbouring draws are alike, so they share a balanced block of points. Intervals take
+        # every so many of them, so each block is shuffled.
+        points = qmc.Sobol(1 + width, seed=rng).random(_SOBOL_DRAWS).clip(1e-10)
+        points = points[rng.permuted(np.arange(_SOBOL_DRAWS).reshape(-1, 16), axis=1).ravel()]
         return zip(points[:, 0], ndtri(points[:, 1:]), strict=True)

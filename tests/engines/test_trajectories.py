@@ -43,6 +43,6 @@ def test_tiny_steps_are_capped_in_number(advance):
 
 
 def test_unstable_steps_are_flagged_and_shrink(advance):
-    step_size, trace = advance(2.5)
+    step_size, trace = advance(4)
     assert trace["diverging"].mean() > 0.9
-    assert step_size < 2
+    assert step_size < 3

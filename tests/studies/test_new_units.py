@@ -1,5 +1,7 @@
 """Predictions for new units, against the closed form that a probit has."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -41,9 +43,13 @@ def test_new_units_match_the_closed_form_in_short_and_long_tables(study, many_ro
     monkeypatch.setattr(predictive.PredictiveFit, "many_rows", many_rows)
     # Runs of alike units are predicted as one.
     rows = data.iloc[::4].assign(unit=1000 + np.arange(400))
-    errors = fit.predict(rows)["mean"] - closed_form(fit, rows)
+    exact, errors = closed_form(fit, rows), []
+    # All rows share one seed's points, and so err together.
+    for seed in range(6):
+        monkeypatch.setattr(fit, "posterior", replace(fit.posterior, seed=seed))
+        errors.append(fit.predict(rows)["mean"] - exact)
     # 1,024 random draws would miss by about 0.01, and 4,000 by half as much.
-    assert np.sqrt((errors**2).mean()) < (0.005 if many_rows < len(rows) else 0.01)
+    assert np.sqrt(np.square(errors).mean()) < (0.005 if many_rows < len(rows) else 0.01)
 
 
 def test_a_unit_is_predicted_as_it_would_be_alone(study):

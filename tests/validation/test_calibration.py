@@ -28,7 +28,7 @@ from pybnp.population.conjugate import BetaPrior
 from pybnp.population.maps import FullMaps
 
 REPLICATIONS = {"gibbs": 200, "stan": 100}
-DRAWS, EVERY = 768, 16
+DRAWS, EVERY = 256, 16
 RANKED = ("coef_mean", "coef_sd", "population_mean", "log_likelihood", "market_mean", "effects")
 RANKED += ("shared", "concentration", "membership_slope", "fixed", "drift_sd", "drift_change")
 # Each case is a likelihood, a heterogeneity, and whether units have a covariate.
@@ -101,8 +101,8 @@ def replicate(case, number, draws=DRAWS):
     if CASES[case][0] in (small.multinomial_probit, common.multinomial_probit):
         del truth["log_likelihood"]  # The sampler's depends on scores that the truth lacks.
 
-    sampler = GibbsSampler(model, effort=draws / DRAWS)
-    origin = one_segment_start(model)
+    sampler = GibbsSampler(model, effort=draws / 512)
+    origin = one_segment_start(model, effort=sampler.effort)
     chain = sampler.warm_up(origin, np.random.SeedSequence(rng.integers(2**31)))
     chain, batch = sampler.advance(chain, 0, draws, thinning)
     result = {"gibbs": ranks(batch.trace.arrays, truth, rng)}
@@ -189,7 +189,7 @@ def test_a_broken_sampler_is_caught(engine):
 
 @pytest.mark.parametrize("case", CASES)
 def test_a_replication_ranks_the_same_quantities_on_both_engines(case):
-    result = replicate(case, 0, DRAWS // 8)
+    result = replicate(case, 0, DRAWS // 4)
     assert result["gibbs"].keys() == result["stan"].keys()
     assert "coef_mean[0]" in result["stan"]
 

@@ -18,6 +18,8 @@ _STEADY_STRETCH = 0.02
 # A unit whose component's mean has this variance, in that of its own posterior, faces a gap of nine
 # SDs or more. Narrower gaps are crossed often enough not to repay a likelihood for each component.
 _FAR_APART = 20.0
+# A log stretch with this SD visits spreads of all but zero, beside which any gap is wide.
+_NEAR_ZERO = 0.75
 
 
 @dataclass(frozen=True)
@@ -97,10 +99,11 @@ def _mean_power(model: Model, pilot: Draws, weights: Floats, means: Floats) -> F
     return (covariance / (logs.var(axis=0) + _STEADY_STRETCH)).clip(0, 1)
 
 
-def _must_cross(model: Model, torn: Floats, curvature: Floats) -> bool:
+def _must_cross(model: Model, torn: Floats, curvature: Floats, log_stretch: Floats) -> bool:
     """Whether units are torn between components too far apart for them to cross in good time."""
     distances = (torn * curvature.diagonal(axis1=1, axis2=2)).max(axis=1)
-    return model.population.n_components > 1 and bool(np.quantile(distances, 0.99) > _FAR_APART)
+    far = np.quantile(distances, 0.99) > _FAR_APART or log_stretch.std(axis=0).max() > _NEAR_ZERO
+    return model.population.n_components > 1 and bool(far)
 
 
 def _fitted_units(
@@ -113,7 +116,7 @@ def _fitted_units(
     own = np.array([arrays["means"][draw, arrays["labels"][draw]] - means[draw] for draw in taken])
     curvature = unwhitener @ information @ unwhitener.T + np.eye(model.n_terms)
     torn, centre = (own @ axes.whitener).var(axis=0), (1 - axes.mean_power) * own.mean(axis=0)
-    if apart := _must_cross(model, torn, curvature):
+    if apart := _must_cross(model, torn, curvature, arrays["log_stretch"]):
         torn, centre = 0 * torn, 0 * centre
     every = zip(Followed.each(model, axes, draws, apart), states, strict=True)
     followed = [at.at(state.labels) for at, state in every]
