@@ -28,7 +28,7 @@ SECONDS_PER_COST = 0.55e-6
 _DURATION, _POWER = 2.3, 0.9
 # Units that must cross between components take about this long, whatever the pilot's sweeps, so
 # long as those are between a twentieth of it and all of it.
-_CROSSING = 250.0
+_CROSSING = 180.0
 # A step's size is this over the fourth root of the dimension (Beskos and others, 2013).
 _STEP_SIZE = 1.3
 # The leapfrog steps in one of NUTS's trajectories. A mixture's reach the greatest depth.
