@@ -28,9 +28,6 @@ LEAST_STRENGTH = 5.0
 # For the same reason, kappa can hardly fall below a component's typical variance, which keeps the
 # SD of the components' means near 1 or less. A kappa this high is always allowed.
 KAPPA_FLOOR = 1.5
-# Where one normal holds every unit, chance variation in its few correlations would shrink the
-# spreads. So it has up to this many pseudo-units a term, until they come to this many in all.
-LONE_STRENGTH, LONE_PSEUDO_UNITS = 15.0, 60.0
 # The mean of kappa's gamma prior.
 TYPICAL_KAPPA = 2.0
 # The kappa of a lone component and of latent classes, which the data could not tell from the rest.
@@ -55,8 +52,6 @@ def default_base(kind: type[Components], several: bool, p: int, observed: bool) 
     # A large matrix has more entries for each term, and chance variation in those is paid for by
     # shrinking them all. So it is held more firmly.
     strength = max(LEAST_STRENGTH, size / 2)
-    if size > 1 and not several:
-        strength = max(strength, min(LONE_STRENGTH, LONE_PSEUDO_UNITS / size))
     nu = strength * p + 1 if spread and not observed else p + 2.0
     # Latent classes differ only in their means, so it is those that have the typical SD.
     weight = wishart_weight(nu - p + size, size) if spread else nu * LOOSE_KAPPA

@@ -15,6 +15,8 @@ import pybnp as bnp
 from pybnp import data_gen
 
 INTERVALS = 200
+# Of 200 intervals, the share held errs by two points, so a quick case near a bound takes more.
+MORE_INTERVALS = {"one normal": 1000}
 FIRST_SEED = 300
 
 
@@ -96,7 +98,7 @@ def trial(case, heterogeneity, seed):
 def seeds(case):
     total = 0
     for seed in count(FIRST_SEED):
-        if total >= INTERVALS:
+        if total >= MORE_INTERVALS.get(case, INTERVALS):
             return
         total += CASES[case](seed)[1].truth.unit_coefficients.shape[1]
         yield seed
@@ -109,5 +111,6 @@ def test_intervals_hold_the_truth(case, kind):
     with loky.ProcessPoolExecutor() as executor:
         rows = pd.concat(executor.map(partial(trial, case, heterogeneity), list(seeds(case))))
     print(f"\n{case}, {kind}, {len(rows)} intervals: {rows.mean().round(3).to_dict()}")
-    judged = ["means"] if case == "orange juice" else ["means", "spreads"]
-    assert rows[judged].mean().between(0.9, 0.98).all()
+    if case in MORE_INTERVALS:
+        print(rows.groupby(level=0).mean().round(3))
+    assert rows[["means", "spreads"]].mean().between(0.9, 0.98).all()
