@@ -100,7 +100,9 @@ def counts(coefficients, rng):
     design, exposure = rng.uniform(-1, 1, (N * EACH, P)), rng.uniform(1, 4, N * EACH)
     means = exposure * np.exp((design * coefficients.T[UNIT]).sum(axis=1))
     dispersion = rng.exponential() ** 2
-    outcome = 1.0 * rng.negative_binomial(1 / dispersion, 1 / (1 + dispersion * means))
+    # NumPy refuses a far larger mean. Counts of this size are redrawn in any case.
+    chances = 1 / (1 + dispersion * means.clip(max=1e14))
+    outcome = 1.0 * rng.negative_binomial(1 / dispersion, chances)
     likelihood = NegativeBinomial(Rows(design, UNIT, N, SAME), outcome, exposure, SAME)
     return likelihood, np.log([dispersion])
 
@@ -212,6 +214,10 @@ def simulate(likelihood, heterogeneity, covariates, rng):
     market = MARKET * population.weights.by_market
     truth = draw_state(population, market, covariates, rng, tilting)
     data, values = likelihood(truth.coefficients, rng)
+    # A table may hold no larger count. Choosing by the data alone changes no posterior.
+    while likelihood is counts and data.stan_data()["counts"].max() >= 2**31:
+        truth = draw_state(population, market, covariates, rng, tilting)
+        data, values = likelihood(truth.coefficients, rng)
     truth.parameters = unflattened(values, data.first_parameters())
     if "task_scores" in truth.parameters:
         truth.parameters["task_scores"] = data.first_parameters()["task_scores"]

@@ -196,3 +196,12 @@ def test_a_replication_ranks_the_same_quantities_on_both_engines(case):
 
 def test_replications_run_in_worker_processes():
     assert in_parallel(replicate_rates, 1) == [replicate_rates(0)]
+
+
+def test_a_stage_with_a_bend_and_no_timed_move_is_sampled():
+    rng = np.random.default_rng([list(CASES).index("funnel, diagonal HDP"), 52])
+    model, state = small.simulate(*CASES["funnel, diagonal HDP"], rng)
+    (stage,) = model.likelihood.stages
+    assert stage.form.knots and not len(stage.seen)
+    drawn = model.likelihood.draw_parameters(state.coefficients, state.parameters, rng)
+    assert np.isfinite(drawn["stage_parameters"]).all()

@@ -104,7 +104,7 @@ class StageSteps:
         fixed, spread, time = self._information
         metric = fixed.copy()
         metric[0, 0] += 4 * noise_prior[0]
-        if stage.form.knots:
+        if stage.form.knots and len(time):
             variance = np.mean((time - means[stage.seen]) ** 2)
             metric[stage.bends, stage.bends] += spread / (variance + 1e-6)
         return metric
