@@ -33,6 +33,10 @@ for (k in 1 : n_components) {
     gaps = flipped_root * gaps;
     roots[k] = lower_root;
     constants[1, k] = map_log_volume - 0.5 * dot_self(standard_mean);
+    // Past this, rounding in the expanded square makes false peaks, which trap a random start.
+    if (dot_self(standard_mean) > 1e13) {
+      reject("A component's mean is millions of its SDs from the origin.");
+    }
     for (a in 1 : n_terms) {
       constants[1, k] += root_log_diagonal[k, a];
       pulls[a, k] = pull[a];

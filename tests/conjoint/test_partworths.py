@@ -175,4 +175,22 @@ def test_the_value_of_time_on_swiss_routes():
     )
     table = fit.willingness_to_pay("tc", by="segment", attributes={"tt": [60, 0]})
     hour = table.xs(("tt", "0"), level=[1, 2]).sort_values("mean").iloc[-1]
+    print(hour.round(2))
     assert hour["lower"] < 54 < hour["upper"] and hour["mean"] == pytest.approx(54, abs=4)
+
+
+@pytest.mark.slow
+def test_a_sign_on_price_loses_the_median_worth_of_fair_trade():
+    data = public("surveys/dual_response_chocolate/chocolate.csv")
+    formula = "chosen ~ brand + price + cocoa_strength + sugar + origin + nuts + ethical"
+    options = {"unit": "respondent", "task": "task", "alternative": "alternative"}
+    options |= {"would_buy": "would_buy", "engine": "gibbs", "chains": 2, "draws": 1500}
+    rows = []
+    for signs in ({}, {"price": "-"}):
+        fit = bnp.fit_choice(data, formula, **options, signs=signs, seed=1, progress=False)
+        rows.append(fit.willingness_to_pay("price").loc[("ethical", "Fair trade")])
+        print(fit.diagnostics, rows[-1].round(2), sep="\n")
+    free, signed = rows
+    assert 0 < free["lower"] < signed["mean"] < free["upper"]
+    assert free["lower"] < free["median"] < free["upper"]
+    assert signed["insensitive"] > 0.5 and np.isnan(signed["median"])

@@ -186,3 +186,33 @@ def test_maxdiff_scores_and_fixed_terms(fitted, weights):
     fit = fitted("brand + price", fixed=["price"], heterogeneity=bnp.Normal())
     means = fit.weighted(weights).coefficients()["mean"]
     np.testing.assert_allclose(means, average(fit.unit_coefficients(), weights), atol=0.15)
+
+
+def too_many_young(seed, n=300, tasks=10):
+    """Half of the sample is young, and a fifth of the population, whose mean taste is 0.3."""
+    rng = np.random.default_rng(seed)
+    unit = np.repeat(np.arange(n), tasks * 3)
+    young, x = unit % 2, rng.normal(size=(2, len(unit)))
+    taste, other = 0.5 * rng.normal(size=(2, n))[:, unit]
+    utility = (1.5 * young + taste) * x[0] + (other - 1) * x[1] + rng.gumbel(size=len(unit))
+    chosen = utility == utility.reshape(-1, 3).max(axis=1).repeat(3)
+    columns = {"unit": unit, "task": np.arange(len(unit)) // 3, "chosen": 1 * chosen}
+    return pd.DataFrame(columns | {"x": x[0], "z": x[1], "young": young, "weight": 4 - 3 * young})
+
+
+@pytest.mark.slow
+def test_weights_remove_the_whole_bias_only_with_their_variables_as_covariates():
+    options = {"unit": "unit", "task": "task", "heterogeneity": bnp.Normal(), "engine": "gibbs"}
+    options |= {"formula": "chosen ~ x + z", "chains": 1, "draws": 300, "progress": False}
+    rows = {}
+    for seed in range(20):
+        data = too_many_young(seed)
+        plain = bnp.fit_choice(data, **options, seed=seed)
+        told = bnp.fit_choice(data, **options, unit_covariates=["young"], seed=seed)
+        fits = {"plain": plain, "weighted": plain.weighted(data), "told": told.weighted(data)}
+        rows |= {(name, seed): fit.coefficients().loc["x"] for name, fit in fits.items()}
+    table = pd.DataFrame(rows).T.eval("held = lower < 0.3 < upper").groupby(level=0).mean()
+    print(table.round(2))
+    assert table.loc["plain", "mean"] > table.loc["weighted", "mean"] > 0.4
+    assert table.loc["told", "mean"] == pytest.approx(0.3, abs=0.05)
+    assert table.loc["told", "held"] >= 0.85

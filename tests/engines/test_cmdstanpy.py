@@ -106,6 +106,16 @@ def test_edited_data_are_refused_and_do_not_reach_the_study():
         study.from_cmdstanpy(study.stan_model().sample(data, **SHORT, **SILENT))
 
 
+def test_a_chain_cannot_wander_to_where_rounding_makes_false_peaks(logit):
+    study = study_of("logit")
+    model, data = study.stan_model(), study.stan_data()
+    point = {name: draws[-1] for name, draws in logit.stan_variables().items()}
+    assert np.isfinite(model.log_prob(point, data)).all(axis=None)
+    point["log_stretch"] = np.full_like(point["log_stretch"], -25)
+    with pytest.raises(RuntimeError):
+        model.log_prob(point, data)
+
+
 def test_what_is_no_usable_run_is_refused():
     study = study_of("rates")
     with pytest.raises(TypeError, match="not a CmdStanMLE"):

@@ -18,6 +18,7 @@ from pybnp.core.numerics import one_thread
 from pybnp.families.rates.chains import NutsSampler, SliceSampler
 from pybnp.families.rates.model import BetaBinomial
 from pybnp.families.rates.table import Counts
+from pybnp.inference.gibbs import sweep
 from pybnp.inference.gibbs.sampler import GibbsSampler
 from pybnp.inference.gibbs.starts import one_segment_start
 from pybnp.inference.recording import Recorder, Thinning
@@ -172,6 +173,8 @@ def replicate_broken(engine, number):
     with pytest.MonkeyPatch.context() as patch:
         if engine == "gibbs":
             patch.setattr(FullMaps, "prior", lambda *given: [0.5 * x for x in prior(*given)])
+            # A move that most sweeps skip leaves too small a bias, so every sweep takes it.
+            patch.setattr(sweep, "_sometimes", lambda _share, move, **_: move)
             patch.setitem(REPLICATIONS, "stan", 0)
         else:
             patch.setattr(nuts, "stan_data", lambda *given: widened(stan_data(*given)))

@@ -20,6 +20,8 @@ _STEADY_STRETCH = 0.02
 _FAR_APART = 20.0
 # A log stretch with this SD visits spreads of all but zero, beside which any gap is wide.
 _NEAR_ZERO = 0.75
+# With this SD it makes a deep funnel, which is shallower on axes that do not mix the terms.
+_OFTEN_ZERO = 1.5
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,13 @@ class Preconditioner:
     variances: dict[str, Floats]  # of the likelihood's own parameters
 
     @classmethod
-    def from_pilot(cls, model: Model, pilot: Draws, information: Floats) -> "Preconditioner":
-        """Estimate the maps from Gibbs draws and the units' (p, p, n) information."""
+    def from_pilot(
+        cls, model: Model, pilot: Draws, information: Floats, may_vanish: bool = False
+    ) -> "Preconditioner":
+        """Estimate the maps from Gibbs draws and the units' (p, p, n) information.
+
+        With `may_vanish`, they allow for spreads near zero that the draws do not show.
+        """
         p, arrays, by_unit = model.n_terms, pilot.arrays, information.transpose(2, 0, 1)
         variances = model.likelihood.stan_variances(pilot.parameters)
         weights = np.array([state.overall_weights(model.market_sizes) for state in pilot])
@@ -68,8 +75,11 @@ class Preconditioner:
             # A component sees its members through their data, and so less sharply.
             seen = (1 - blur.diagonal()).clip(0.05)
             if coefficient_role(model) == "sampled" and not model.components.diagonal:
-                # Along these axes a typical unit's coefficients are independent, the vaguest first.
-                whitener = whitener @ np.linalg.eigh(blur)[1][:, ::-1]
+                if may_vanish or _has_funnel(model, arrays["log_stretch"]):
+                    whitener = np.diag(np.linalg.inv(typical).diagonal() ** -0.5)
+                else:
+                    # On these axes a typical unit's coefficients are independent, vaguest first.
+                    whitener = whitener @ np.linalg.eigh(blur)[1][:, ::-1]
         axes = Coordinates(whitener, origin, logs, _mean_power(model, pilot, weights, means))
         if coefficient_role(model) == "sampled":
             return cls(axes, *_fitted_units(model, axes, pilot, by_unit, means), variances)
@@ -97,6 +107,10 @@ def _mean_power(model: Model, pilot: Draws, weights: Floats, means: Floats) -> F
     logs = pilot.arrays["log_stretch"] - pilot.arrays["log_stretch"].mean(axis=0)
     covariance = (logs * 0.5 * np.log(between + 1e-300)).mean(axis=0)
     return (covariance / (logs.var(axis=0) + _STEADY_STRETCH)).clip(0, 1)
+
+
+def _has_funnel(model: Model, log_stretch: Floats) -> bool:
+    return model.population.n_components == 1 and bool(log_stretch.std(axis=0).max() > _OFTEN_ZERO)
 
 
 def _must_cross(model: Model, torn: Floats, curvature: Floats, log_stretch: Floats) -> bool:

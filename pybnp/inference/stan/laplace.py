@@ -65,7 +65,7 @@ def without_pilot(model: Model) -> tuple[Preconditioner, State]:
         for sign in (1, -1)
     ]
     draws = Draws(Records.of(dict(enumerate(map(snapshot, states)))).arrays)
-    return Preconditioner.from_pilot(model, draws, fit.information), typical
+    return Preconditioner.from_pilot(model, draws, fit.information, may_vanish=True), typical
 
 
 def _update_units(
