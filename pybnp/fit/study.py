@@ -32,6 +32,7 @@ from pybnp.population.heterogeneity import Heterogeneity, Pooled
 from pybnp.population.population import Population
 from pybnp.population.prior import Prior
 from pybnp.results.fitted import Specification
+from pybnp.results.segments.grouping import chains_disagree
 
 B = TypeVar("B", bound=BaseFit)
 F = TypeVar("F", bound=Fit)
@@ -170,7 +171,7 @@ class Study(BaseStudy[F]):
         return digest.hexdigest()
 
     def sample(self, settings: Settings, checkpoint: Checkpoint) -> Posterior:
-        return sample(self.model(), settings, checkpoint)
+        return sample(self.model(), settings, checkpoint, chains_disagree)
 
     def hand_over(
         self, settings: Settings, seed: int, folder: Path, names: Sequence[str]

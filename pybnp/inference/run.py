@@ -169,15 +169,20 @@ class Run(Generic[S]):
         settings: Settings,
         workers: Workers,
         gives_up: Callable[[Verdict], bool] | None = None,
+        doubts: Callable[[Verdict], bool] = lambda verdict: False,
     ) -> Verdict:
-        """Take the stated draws, or else rounds until the checks pass or the cap is reached."""
+        """Take the stated draws, or else rounds until the checks pass or the cap is reached.
+
+        `doubts` is a costlier check, made once the traces have passed theirs.
+        """
         self.min_ess = settings.min_ess
         total: int | None = self.goal or settings.draws or self.sampler.first_draws
         while total is not None:
             if total > self.taken:
                 self.advance(total, workers, settings.progress, keep_all=bool(settings.draws))
             verdict = self.verdict(settings.min_ess)
-            done = settings.draws or not verdict.failures or (gives_up and gives_up(verdict))
+            done = settings.draws or not (verdict.failures or doubts(verdict))
+            done = done or (gives_up and gives_up(verdict))
             total = None if done else self.next_total(verdict)
         return verdict
 

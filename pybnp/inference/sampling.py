@@ -1,5 +1,6 @@
 """From a model to its posterior: run a pilot, pick the engine, and sample."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -96,8 +97,13 @@ class Job:
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
 
 
-def sample(model: Model, settings: Settings, checkpoint: Checkpoint) -> Posterior:
-    """Sample a model until its chains pass the checks, or reach their cap."""
+def sample(
+    model: Model,
+    settings: Settings,
+    checkpoint: Checkpoint,
+    doubts: Callable[[Posterior], bool] = lambda posterior: False,
+) -> Posterior:
+    """Sample a model until its chains pass the checks and raise no `doubts`, or reach their cap."""
     with one_thread(), workers(settings.chains, settings.executor) as pool:
         job = Job(settings, checkpoint.seed(settings), pool, checkpoint)
         if pool.local and (settings.engine == "stan" or _surely_stan(model, settings)):
@@ -110,11 +116,11 @@ def sample(model: Model, settings: Settings, checkpoint: Checkpoint) -> Posterio
             run, reason = _chosen_run(pilot, job)
             spare = pilot if settings.engine == "auto" and run.sampler.name == "stan" else None
             del pilot  # Its snapshots take as much memory as the run's.
-            verdict = _until_done(run, job)
+            verdict = _until_done(run, job, doubts)
             if spare is not None and verdict.failures and not settings.draws:
                 run = _gibbs_run(spare, settings)
                 reason = "Stan mixed too slowly to finish in a few minutes"
-                verdict = _until_done(run, job)
+                verdict = _until_done(run, job, doubts)
             larger = grown(model.population, run.trace(), final=True)
             if larger is None:
                 return finish(run, verdict, asked, reason, job.seed)
@@ -226,8 +232,11 @@ def _stage(role: str, model: Model, job: Job) -> str:
     return f"{job.seed}-{role}-{weights.n_components}-{weights.n_mixes}"
 
 
-def _until_done(run: MixtureRun, job: Job) -> Verdict:
+def _until_done(run: MixtureRun, job: Job, doubts: Callable[[Posterior], bool]) -> Verdict:
+    def doubted(verdict: Verdict) -> bool:
+        return doubts(finish(run, verdict, run.sampler.model.population.weights, "", job.seed))
+
     settings = job.settings
     run.resume(job.checkpoint, _stage(run.sampler.name, run.sampler.model, job))
     gives_up = partial(will_overrun, run, settings) if settings.engine == "auto" else None
-    return run.until_done(settings, job.pool, gives_up)
+    return run.until_done(settings, job.pool, gives_up, doubted)

@@ -20,6 +20,7 @@ from pybnp.inference.gibbs.sampler import GibbsSampler
 from pybnp.inference.recording import Records
 from pybnp.inference.settings import Settings
 from pybnp.inference.verdict import judge
+from pybnp.results.segments.components import Segments
 
 POINTS = data_gen.thesis_density(150, seed=2).data
 
@@ -46,6 +47,17 @@ def test_sampling_goes_on_until_the_checks_pass():
     assert fit.diagnostics.converged
     assert fit.diagnostics.draws > 512
     assert fit.diagnostics.table["ess"].min() >= 1000
+
+
+def test_sampling_goes_on_while_the_chains_disagree_on_a_peak(monkeypatch):
+    plain = bnp.fit_density(POINTS, "x", engine="gibbs", **QUIET)
+    answers = iter([True, True])
+    monkeypatch.setattr(
+        Segments, "disputed", lambda self, _: np.full(self.shares.shape[1], next(answers, False))
+    )
+    fit = bnp.fit_density(POINTS, "x", engine="gibbs", **QUIET)
+    assert fit.diagnostics.converged
+    assert fit.diagnostics.draws > 1.4 * plain.diagnostics.draws
 
 
 def test_a_fit_that_reaches_the_cap_warns_and_is_marked(monkeypatch):

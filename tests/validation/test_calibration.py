@@ -3,6 +3,7 @@
 Run with `-m slow -s` to see the figures.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import loky
@@ -18,15 +19,15 @@ from pybnp.core.numerics import one_thread
 from pybnp.families.rates.chains import NutsSampler, SliceSampler
 from pybnp.families.rates.model import BetaBinomial
 from pybnp.families.rates.table import Counts
-from pybnp.inference.gibbs import sweep
 from pybnp.inference.gibbs.sampler import GibbsSampler
 from pybnp.inference.gibbs.starts import one_segment_start
 from pybnp.inference.recording import Recorder, Thinning
 from pybnp.inference.run import Run
 from pybnp.inference.sampling import stan_run
 from pybnp.inference.stan import sampler as nuts
+from pybnp.population import components
 from pybnp.population.conjugate import BetaPrior
-from pybnp.population.maps import FullMaps
+from pybnp.population.normal_wishart import draw_normals
 
 REPLICATIONS = {"gibbs": 200, "stan": 100}
 DRAWS, EVERY = 256, 16
@@ -167,14 +168,16 @@ def widened(data):
     return data | {"base_scale": 3 * data["base_scale"]}
 
 
+def draw_widely(base, *given):
+    draw_normals(replace(base, scale=3 * base.scale), *given)
+
+
 def replicate_broken(engine, number):
-    """Gibbs loses half of the prior in one move; Stan is given three times the prior's scale."""
-    prior, stan_data = FullMaps.prior, nuts.stan_data
+    """Stan, or Gibbs's draw of the components, is given three times the prior's scale."""
+    stan_data = nuts.stan_data
     with pytest.MonkeyPatch.context() as patch:
         if engine == "gibbs":
-            patch.setattr(FullMaps, "prior", lambda *given: [0.5 * x for x in prior(*given)])
-            # A move that most sweeps skip leaves too small a bias, so every sweep takes it.
-            patch.setattr(sweep, "_sometimes", lambda _share, move, **_: move)
+            patch.setattr(components, "draw_normals", draw_widely)
             patch.setitem(REPLICATIONS, "stan", 0)
         else:
             patch.setattr(nuts, "stan_data", lambda *given: widened(stan_data(*given)))

@@ -37,6 +37,25 @@ class Grouping:
     types: Types | None = None
 
 
+def chains_disagree(posterior: Posterior) -> bool:
+    """Whether a sizeable peak is nearly always in one chain, and seldom in another."""
+    if posterior.n_chains < 2 or posterior.population.n_components < 2:
+        return False
+    segments = _peaks(posterior, _overall_weights(posterior)).segments
+    return bool(segments.disputed(posterior.n_chains).any())
+
+
+def _overall_weights(posterior: Posterior) -> Floats:
+    return np.array([own.overall_weights(posterior.market_sizes) for own in posterior.draws])
+
+
+def _peaks(posterior: Posterior, weights: Floats) -> Peaks:
+    # The prior keeps the spreads of observed points away from zero.
+    widen, prior = "density" not in posterior.trace, posterior.population.weights
+    with one_thread():
+        return find_peaks(posterior.draws, prior, weights, posterior.scale, widen)
+
+
 class Grouper:
     """Makes one posterior's groupings, and keeps the work that they share."""
 
@@ -48,19 +67,12 @@ class Grouper:
     @cached_property
     def weights(self) -> Floats:
         """The components' weights over all markets, (d, k)."""
-        posterior = self._posterior
-        return np.array([own.overall_weights(posterior.market_sizes) for own in posterior.draws])
+        return _overall_weights(self._posterior)
 
     @property
     def peaks(self) -> Peaks:
         if self._peaks is None:
-            own = self._posterior
-            # The prior keeps the spreads of observed points away from zero.
-            widen = "density" not in own.trace
-            with one_thread():
-                self._peaks = find_peaks(
-                    own.draws, own.population.weights, self.weights, own.scale, widen
-                )
+            self._peaks = _peaks(self._posterior, self.weights)
         return self._peaks
 
     def search(self, ignored: tuple[str, ...] = ()) -> Search:
