@@ -181,8 +181,8 @@ class Run(Generic[S]):
             if total > self.taken:
                 self.advance(total, workers, settings.progress, keep_all=bool(settings.draws))
             verdict = self.verdict(settings.min_ess)
-            done = settings.draws or not (verdict.failures or doubts(verdict))
-            done = done or (gives_up and gives_up(verdict))
+            done = bool(settings.draws) or not (verdict.failures or doubts(verdict))
+            done = done or (gives_up is not None and gives_up(verdict))
             total = None if done else self.next_total(verdict)
         return verdict
 
