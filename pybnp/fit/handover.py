@@ -12,6 +12,7 @@ import numpy as np
 from pybnp.cmdstan.output import read_setting
 from pybnp.core.arrays import Floats
 from pybnp.fit.base import BaseFit, Fit
+from pybnp.inference.choose import offset_steps, stan_draws, sweeps_per_draw
 from pybnp.inference.run import Run
 from pybnp.inference.sampling import Job, find_origin, finish, run_pilot, stan_run
 from pybnp.inference.settings import Settings
@@ -28,9 +29,8 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Fit)
 REASON = "exported and run by CmdStan"
-# An exported run cannot go on until it passes, so it is given room: Stan's draws for each of the
-# pilot's that the checks would need.
-_DRAWS_PER_PILOT_DRAW, LEAST_DRAWS = 4, 1000
+# An exported run cannot go on until it passes, so it takes this many times the estimate.
+_ROOM, LEAST_DRAWS = 2, 1000
 
 
 @dataclass(frozen=True)
@@ -78,10 +78,9 @@ class PendingMixture:
         run = stan_run(pilot)
         sampler, model = run.sampler, run.sampler.model
         assert isinstance(sampler, StanSampler)
-        needed = pilot.kept * settings.min_ess / max(pilot.verdict(100).min_ess, 1)
-        most = run.cap(settings.min_ess)
-        needed *= _DRAWS_PER_PILOT_DRAW / (1 + uses_static_hmc(model))
-        draws = settings.draws or int(np.clip(needed, LEAST_DRAWS, most))
+        sweeps, apart = sweeps_per_draw(pilot), sampler.maps.units.by_component
+        needed = _ROOM * stan_draws(model, settings, sweeps, apart, offset_steps(pilot))
+        draws = settings.draws or int(np.clip(needed, LEAST_DRAWS, run.cap(settings.min_ess)))
         arguments, tuning = {}, {}
         for name, chain in zip(names, run.chains, strict=True):
             if uses_static_hmc(model):

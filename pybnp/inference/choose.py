@@ -47,17 +47,25 @@ def sweeps_per_draw(pilot: Run[Any]) -> float:
 def stan_minutes(
     model: Model, settings: Settings, sweeps: float, by_component: bool = False, least: float = 0
 ) -> float:
-    """How long Stan should take on two cores, where Gibbs takes `sweeps` for an effective draw.
-
-    It is taken to need no fewer than `least` steps for one. Past its cap on draws it never ends.
-    """
-    steps, draws = _steps_and_draws(model, sweeps, by_component)
-    draws = _OVERSHOOT * settings.min_ess * max(draws, least / steps) / settings.chains
+    """How long Stan should take on two cores. Past its cap on draws it never ends."""
+    steps, _ = _steps_and_draws(model, sweeps, by_component)
+    draws = stan_draws(model, settings, sweeps, by_component, least)
     if draws > StanSampler.max_draws * max(settings.min_ess / 100, 1):
         return np.inf
     draws = max(draws, settings.draws or first_draws(model))
     total = settings.chains * (_TUNING_STEPS + draws * (steps + _WRITING_STEPS))
     return _minutes(model, by_component, total)
+
+
+def stan_draws(
+    model: Model, settings: Settings, sweeps: float, by_component: bool, least: float
+) -> float:
+    """The draws that a Stan chain should need, where Gibbs takes `sweeps` for an effective draw.
+
+    It is taken to need no fewer than `least` steps for one.
+    """
+    steps, draws = _steps_and_draws(model, sweeps, by_component)
+    return _OVERSHOOT * settings.min_ess * max(draws, least / steps) / settings.chains
 
 
 def _steps_and_draws(model: Model, sweeps: float, by_component: bool) -> tuple[float, float]:
