@@ -67,6 +67,12 @@ def _public_choice(name: str, mixture: bool, folder: Path) -> Case:
     return _choice(pd.read_csv(folder / f"choice/{name}.csv"), arguments, mixture)
 
 
+def _soda(folder: Path) -> Case:
+    formula = "chosen ~ brand + price + display + feature"
+    arguments = {"formula": formula, "unit": "household", "task": "trip", "alternative": "brand"}
+    return _choice(pd.read_csv(folder / "panels/soda/soda.csv"), arguments, mixture=True)
+
+
 def _simulated_choice(generate: Callable[..., Any], folder: Path) -> Case:
     simulation = generate(seed=11)
     return _choice(simulation.data, simulation.arguments, mixture=True)
@@ -137,6 +143,7 @@ CASES: dict[str, Callable[[Path], Case]] = {
     "electricity-normal": partial(_public_choice, "electricity", False),
     "yogurt-normal": partial(_public_choice, "yogurt", False),
     "yogurt-dp": partial(_public_choice, "yogurt", True),
+    "soda-dp": _soda,
     "panel-normal": _normal_panel,
     "market-types": _market_types,
     "thesis-logit-dp": partial(_simulated_choice, bnp.data_gen.thesis_logit),
