@@ -3,15 +3,14 @@
 The last lines are the constants of pybnp/inference/choose.py, as these cases would make them.
 """
 
-import argparse
 import resource
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from cases import CASES, Case
+from peers import case_arguments
 
 import pybnp as bnp
 from pybnp import cmdstan
@@ -67,9 +66,7 @@ def constants(table: pd.DataFrame) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="+", choices=list(CASES))
-    parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
+    parser = case_arguments(__doc__, CASES)
     parser.add_argument("--seed", type=int, default=1)
     options, rows = parser.parse_args(), {}
     warnings.simplefilter("ignore", bnp.ConvergenceWarning)

@@ -52,7 +52,7 @@ def _choice(data: pd.DataFrame, arguments: dict[str, Any], mixture: bool) -> Cas
     return Case(bnp.fit_choice, data, turn > count - count // 4, arguments, peer, 5000)
 
 
-def _public_choice(name: str, mixture: bool, folder: Path) -> Case:
+def _public_choice(name: str, mixture: bool, folder: Path, within: str = "choice") -> Case:
     formula, unit, task, alternative = {
         "camera": (
             "choice ~ canon + sony + nikon + panasonic + pixels + zoom + video + swivel + wifi"
@@ -62,15 +62,10 @@ def _public_choice(name: str, mixture: bool, folder: Path) -> Case:
         "margarine": ("chosen ~ item + price", "household", "trip", "item"),
         "electricity": ("choice ~ pf + cl + loc + wk + tod + seas", "id", "chid", "alt"),
         "yogurt": ("choice ~ brand + price + feat", "id", "obsID", "alt"),
+        "soda": ("chosen ~ brand + price + display + feature", "household", "trip", "brand"),
     }[name]
     arguments = {"formula": formula, "unit": unit, "task": task, "alternative": alternative}
-    return _choice(pd.read_csv(folder / f"choice/{name}.csv"), arguments, mixture)
-
-
-def _soda(folder: Path) -> Case:
-    formula = "chosen ~ brand + price + display + feature"
-    arguments = {"formula": formula, "unit": "household", "task": "trip", "alternative": "brand"}
-    return _choice(pd.read_csv(folder / "panels/soda/soda.csv"), arguments, mixture=True)
+    return _choice(pd.read_csv(folder / within / f"{name}.csv"), arguments, mixture)
 
 
 def _simulated_choice(generate: Callable[..., Any], folder: Path) -> Case:
@@ -143,7 +138,7 @@ CASES: dict[str, Callable[[Path], Case]] = {
     "electricity-normal": partial(_public_choice, "electricity", False),
     "yogurt-normal": partial(_public_choice, "yogurt", False),
     "yogurt-dp": partial(_public_choice, "yogurt", True),
-    "soda-dp": _soda,
+    "soda-dp": partial(_public_choice, "soda", True, within="panels/soda"),
     "panel-normal": _normal_panel,
     "market-types": _market_types,
     "thesis-logit-dp": partial(_simulated_choice, bnp.data_gen.thesis_logit),

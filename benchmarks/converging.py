@@ -1,11 +1,10 @@
 """The wall time of a whole call that runs until it converges, on all of a case's data."""
 
-import argparse
 import time
 import warnings
-from pathlib import Path
 
 from cases import CASES
+from peers import case_arguments
 
 import pybnp as bnp
 from pybnp import cmdstan
@@ -13,9 +12,7 @@ from pybnp.inference.sampling import likely_program
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="+", choices=list(CASES))
-    parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
+    parser = case_arguments(__doc__, CASES)
     parser.add_argument("--engine", choices=["auto", "stan", "gibbs"], default="auto")
     parser.add_argument("--min-ess", type=float, default=100)
     parser.add_argument("--seed", type=int, default=1)

@@ -20,11 +20,17 @@ class PeerRun:
     log_scores: np.ndarray
 
 
-def command_line(description: str | None, cases: Iterable[str]) -> argparse.ArgumentParser:
-    """The arguments of every benchmark that runs beside a peer."""
+def case_arguments(description: str | None, cases: Iterable[str]) -> argparse.ArgumentParser:
+    """The arguments of every benchmark that runs on named cases."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("cases", nargs="+", choices=list(cases))
     parser.add_argument("--data", type=Path, required=True, help="the folder of public data sets")
+    return parser
+
+
+def command_line(description: str | None, cases: Iterable[str]) -> argparse.ArgumentParser:
+    """The arguments of every benchmark that runs beside a peer."""
+    parser = case_arguments(description, cases)
     parser.add_argument("--rscript", default="Rscript", help="an R with bayesm and MCMCpack")
     return parser
 
